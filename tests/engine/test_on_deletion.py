@@ -4,6 +4,7 @@ from botocore.exceptions import ReadTimeoutError
 from duetime import AwsError, TaskNotFound
 from duetime.local.emulator import Answer
 from duetime.model.times import DAY, HOUR, MINUTE, SECOND
+from tests.engine.stage import HOOK
 from tests.support import START, wait
 
 
@@ -188,3 +189,31 @@ def test_a_task_moved_between_the_restores_of_two_equal_rows_runs_once(stage, mo
     wait(stage.runtime, "2m")
     stage.catch(deletions[1])
     assert (stage.payloads, stage.status()) == (["first"], "done")
+
+
+def test_of_two_deletions_in_a_batch_the_older_never_comes_back(stage):
+    old = stage.schedule()
+    first = stage.delete()
+    stage.schedule()
+    stage.scheduler.reschedule("t", after="1m")
+    second = stage.delete()
+    tickets = []
+    stage.runtime.emulator.listeners.append(lambda change: tickets.append((change.new or {}).get("taskTicket")))
+    stage.catch(first, second)
+    assert {"S": old.ticket} not in tickets
+    assert stage.hint().fire_at == START + MINUTE
+
+
+def test_a_put_that_ttl_deletes_before_it_is_taken_up_keeps_the_run_that_it_wiped_out(stage):
+    row = {"id": {"S": "t"}, "target": {"S": HOOK}, "ttl": {"N": str(START // SECOND)}}
+    stage.runtime.writes.enable()
+    for step in (lambda: stage.ask("PutItem", Item=row), lambda: stage.scheduler.cancel("t")) * 2:
+        step()
+        wait(stage.runtime, 0)
+    stage.ask("PutItem", Item=row)
+    wait(stage.runtime, 0)
+    stage.execute(stage.hint())
+    stage.runtime.writes.enable(False)
+    stage.ask("PutItem", Item=row)
+    stage.catch(stage.delete())
+    assert (len(stage.received), stage.status()) == (1, "done")

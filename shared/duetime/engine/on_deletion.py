@@ -13,9 +13,9 @@ from duetime.engine.executor import Executor, Invocation
 from duetime.engine.repair import ask_time_handler
 from duetime.engine.services import Services
 from duetime.errors import AwsError
-from duetime.model import restoring
+from duetime.model import plain_edits, restoring
 from duetime.model.outcome import Path
-from duetime.model.state import Hint, TaskState
+from duetime.model.state import Hint, TaskState, Ticket
 from duetime.model.status import Status
 from duetime.model.times import MINUTE, SECOND
 from duetime.platform import metrics
@@ -56,19 +56,20 @@ def restore(
     hints: list[Hint] = []
     failed: list[StreamRecord] = []
 
-    def restore_in_order(deletions: list[tuple[StreamRecord, Row]]) -> None:
-        for change, deleted in deletions:
+    def restore_newest_first(deletions: list[tuple[StreamRecord, Row]]) -> None:
+        """An older task that came back first could run, or be edited, before the newer one took its place."""
+        for change, deleted in sorted(deletions, key=_first_deleted_at, reverse=True):
             try:
                 task = _restore_one(services, change, deleted)
             except Exception as error:
                 services.log.error("A deleted task could not be restored", id=change.id, error=describe(error))
-                failed.append(change)
+                failed.append(deletions[0][0])
                 return
             if task and task.status is Status.SCHEDULED:
                 recorder.add(metrics.CAUGHT_BY_TTL, by=task.options.precision)
                 hints.append(task.hint)
 
-    services.host.gather(restore_in_order, by_task.values())
+    services.host.gather(restore_newest_first, by_task.values())
     return hints, failed
 
 
@@ -79,6 +80,11 @@ def unhandled(store: Store, changes: Sequence[StreamRecord]) -> list[StreamRecor
     return [change for change, mark in zip(deletions, marks, strict=True) if mark is None]
 
 
+def _first_deleted_at(deletion: tuple[StreamRecord, Row]) -> str:
+    change, deleted = deletion
+    return (deleted.state and deleted.state.origin.restored_from) or change.position
+
+
 def _restore_one(services: Services, change: StreamRecord, deleted: Row) -> TaskState | None:
     store, now = services.store, services.host.now()
     task_of = partial(
@@ -86,6 +92,9 @@ def _restore_one(services: Services, change: StreamRecord, deleted: Row) -> Task
     )
     # A plain row that was never taken up may have waited for days.
     lost = None if deleted.condition is Condition.NEWER else task_of(deleted, allow_past=True)
+    if lost and deleted.condition is Condition.PLAIN:
+        attempted = (Ticket.from_key(record.ticket) for record in store.runs.since(change.id, lost.due))
+        lost = plain_edits.resuming_attempts(lost, attempted)
     mark_key = store.runs.deletion_mark(change.id, change.position)
     mark = Write("insert", *mark_key, store.runs.expiry())
     # Nearly always the id is free and the deletion is new, so the first try reads nothing.

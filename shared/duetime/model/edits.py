@@ -72,6 +72,11 @@ def can_be_cancelled(task: TaskState) -> bool:
     return task.status in Change.CANCEL.sources or task.progress.failure_key is not None
 
 
+def awaits_correction(task: TaskState) -> bool:
+    """Whether this is an unfinished series whose row its writer has spoilt."""
+    return bool(task.series) and task.origin.unusable and task.status is Status.FAILED and not task.progress.ended_as
+
+
 def erase(current: TaskState | None, task_id: str, now: int) -> TaskState | None:
     """Cancel the task, and keep nothing of it but its id, its status and its times."""
     if current and current.origin.run_of:

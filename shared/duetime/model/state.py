@@ -131,6 +131,7 @@ class Progress:
     corrections: tuple[Correction, ...] = ()
     failure_key: str | None = None  # A series shares this with the rows of its failed runs.
     last_run_apart: bool = False  # The series has failed, and its last run has a row of its own, like the others.
+    ended_as: Status | None = None  # The series had finished so, before an edit that cannot be used.
     paused_at: int | None = None
     paused_by_id: bool = False  # Resuming its group leaves it paused.
     error: str | None = None

@@ -32,7 +32,7 @@ class Change(Enum):
     REOPEN = "backfill, or retry an earlier run", (Status.DONE, Status.FAILED), Status.SCHEDULED
     FINISH = "no run is left", _UNFINISHED, Status.DONE
     FAIL = "its last run fails", _UNFINISHED, Status.FAILED
-    REFUSE_EDIT = "an edit to a plain series cannot be used", _UNFINISHED, Status.FAILED
+    REFUSE_EDIT = "an edit to a plain series cannot be used", (*_UNFINISHED, Status.DONE, Status.FAILED), Status.FAILED
     CORRECT_EDIT = "that edit is corrected", (Status.FAILED,), Status.SCHEDULED
     FIND_DELIVERED = "it had been delivered", (Status.CANCELLED,), Status.DONE
 

@@ -51,8 +51,17 @@ class BulkEdit(NamedTuple):
 
 CANCEL_ALL = BulkEdit(change.cancellation, edits.can_be_cancelled, stops=True)
 ERASE_ALL = BulkEdit(change.erasure, lambda _: True, stops=True, erases=True)
-PAUSE_ALL = BulkEdit(change.pausing, lambda task: task.status is Status.SCHEDULED, stops=True)
-RESUME_ALL = BulkEdit(change.resuming, lambda task: task.status is Status.PAUSED and not task.progress.paused_by_id)
+PAUSE_ALL = BulkEdit(change.pausing, lambda task: _usable_status(task) is Status.SCHEDULED, stops=True)
+RESUME_ALL = BulkEdit(
+    change.resuming, lambda task: _usable_status(task) is Status.PAUSED and not task.progress.paused_by_id
+)
+
+
+def _usable_status(task: TaskState) -> Status:
+    """A series that waits for a correction counts as what it will then be."""
+    if not edits.awaits_correction(task):
+        return task.status
+    return Status.SCHEDULED if task.progress.paused_at is None else Status.PAUSED
 
 
 def edit_group(store: Store, edit: BulkEdit, group: str, dry_run: bool, on_progress: OnProgress | None) -> BulkReport:

@@ -10,6 +10,7 @@ from duetime.model import edits, series_edits
 from duetime.model.failed_runs import stands_for_failed_run
 from duetime.model.options import check_name
 from duetime.model.outcome import Result
+from duetime.model.plain_edits import despite_refusal
 from duetime.model.request import NOT_UPDATED, TIMINGS, Request, changed_request, check_recent, first_firing
 from duetime.model.runs import is_retrying, pending
 from duetime.model.state import TaskState, Ticket
@@ -36,11 +37,13 @@ def erasure(task_id: str) -> Edit:
 
 
 def pausing(task_id: str, *, by_id: bool = False) -> Edit:
-    return _of_existing(task_id, lambda task, _, now: edits.pause(task, now, by_id=by_id))
+    return _of_existing(
+        task_id, lambda task, _, now: despite_refusal(task, partial(edits.pause, now=now, by_id=by_id), now)
+    )
 
 
 def resuming(task_id: str) -> Edit:
-    return _of_existing(task_id, lambda task, _, now: edits.resume(task, now))
+    return _of_existing(task_id, lambda task, _, now: despite_refusal(task, partial(edits.resume, now=now), now))
 
 
 def retrying(task_id: str) -> Edit:
@@ -175,7 +178,7 @@ def _cancellation_of(store: Store, task_id: str, before: TaskState | None) -> Ca
         return Cancellation(id=task_id, outcome="in_flight")
     if before is None or before.origin.tombstone:
         return Cancellation(id=task_id, outcome="not_found")
-    if before.status in (Status.DONE, Status.FAILED):
+    if before.status in (Status.DONE, Status.FAILED) and not edits.awaits_correction(before):
         return Cancellation(id=task_id, outcome="already_ran")
     if runs.delivered and before.series is None and not before.origin.erased:
         Editor(store).apply([Edit(task_id, lambda task, _, now: edits.find_delivered(task, before.ticket, now))])

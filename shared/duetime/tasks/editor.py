@@ -18,6 +18,8 @@ from duetime.tasks.plain_rows import as_task
 T = TypeVar("T")
 
 MAX_RACES = 10
+# With the growing pauses between them, these come to about six seconds.
+TAKE_UP_WAITS = 7
 # Work on many tasks waits this long for throttling or an outage to pass.
 OUTAGE_WAIT_MS = 5 * MINUTE
 MAX_BACKOFF_MS = 5000
@@ -26,6 +28,10 @@ _NEEDS_A_PERSON = re.compile("AccessDenied|Credential|Token|Signature|Unrecogniz
 
 # This is given the task, a token unique to the edit, and the time. It returns None to leave the task as it is.
 Decide = Callable[[TaskState | None, str, int], TaskState | None]
+
+
+class _NotTakenUp(TaskConflict):
+    """The stack has yet to make a task of the row."""
 
 
 class Edit(NamedTuple):
@@ -57,6 +63,7 @@ class _Pending:
     assumed: bool  # The row was not read, but taken to be absent.
     sent: Applied | None = None
     races: int = 0
+    waits: int = 0
     result: Applied | DuetimeError | None = None
 
 
@@ -112,7 +119,7 @@ class Editor:
             return may_wait
         writing = [(entry, change) for entry in entries if (change := self._change(entry))]
         writes = self._store.tasks.save([change for _, change in writing])
-        back_off = False
+        back_off = any(entry.waits and entry.row is None and entry.result is None for entry in entries)
         for (entry, _), write in zip(writing, writes, strict=True):
             entry.row, entry.races = None, entry.races + write.refused
             if write.applied:
@@ -132,6 +139,9 @@ class Editor:
                 raise TaskConflict(f"The task {row.id!r} kept changing under this call. Try again.")
             applied = self._decide(entry.edit, row, entry.token)
         except DuetimeError as error:
+            if isinstance(error, _NotTakenUp) and entry.waits < TAKE_UP_WAITS:
+                entry.row, entry.waits = None, entry.waits + 1
+                return None
             if entry.sent and isinstance(error, TaskNotFound):
                 # Our write may have landed with its reply lost, and TTL then taken the row, edit and all.
                 entry.result = AwsError(
@@ -151,6 +161,9 @@ class Editor:
         now = self._host.now()
         before = self.task_of(row, guess_time=edit.overrides)
         after = edit.decide(before, token, now)
+        if before and before.series and row.condition is Condition.PLAIN and not (edit.overrides or edit.expects_none):
+            # The put may have wiped out this series' counts and owed runs, which only the stream still has.
+            raise _NotTakenUp(f"The stack has yet to take up the row {row.id!r}. Try again in a moment, or cancel it.")
         if after is None and not edit.expects_none and row.condition is not Condition.VALID:
             after = before  # The task that the caller is told of must be the one that is stored.
         if after is None:

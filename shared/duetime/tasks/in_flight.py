@@ -52,7 +52,7 @@ def records_of(store: Store, tasks: Sequence[TaskState], *, all_of_them: bool) -
 
 def is_in_flight(store: Store, before: TaskState, records: Iterable[Record]) -> bool:
     found = _runs_among(records, before, store.host.now())
-    return found.under_way or (found.delivered and not before.status.finished)
+    return found.under_way or (found.attempted and not before.status.finished)
 
 
 def _runs_among(records: Iterable[Record], before: TaskState | None, now: int) -> RunsFound:

@@ -90,6 +90,8 @@ def _new(
     overwritten: TaskState | None,
 ) -> TaskState:
     plan = _plan(fields, settings)
+    if finished := plain_edits.corrects_finished(edited or overwritten, plan, written_at):
+        return finished
     if overwritten and plain_edits.repeats(plan, overwritten):
         return edits.as_never_restored(overwritten)
     if series := plain_edits.continued(edited or overwritten, plan, written_at, sets_paused="paused" in fields):
