@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
+from duetime.model.limits import Limits
 from duetime.model.patterns import matches
 from duetime.model.target import SQS
 from duetime.model.times import Duration
@@ -16,7 +17,6 @@ SETTINGS_VARIABLE = "DUETIME_SETTINGS"
 SecretReference = Annotated[str, Field(pattern=r"^(ssm|secretsmanager):\S+$")]
 HandlerName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,29}$")]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9-]{1,64}$")]
-Rate = Annotated[float, Field(ge=1, le=100_000)]
 
 
 def parameter_name(stack: str) -> str:
@@ -35,12 +35,11 @@ def parse_secret(reference: str) -> Secret:
     return Secret(service, name, name.split(":")[3] if name.startswith("arn:") else None)
 
 
-class TargetSettings(BaseModel):
+class TargetSettings(Limits):
     """Settings for all targets that match a pattern. Only the stack can name a secret, never a task."""
 
     model_config = ConfigDict(frozen=True)
 
-    max_per_second: Rate | None = None
     signing_secrets: list[SecretReference] = Field(default_factory=list)
     secret_headers: dict[HeaderName, SecretReference] = Field(default_factory=dict)
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from botocore.exceptions import ClientError
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
-from duetime.config.settings import Rate, Settings
+from duetime.config.settings import Settings
+from duetime.model.limits import Limits
+from duetime.model.options import Name
 from duetime.model.outcome import Reply, Result
 from duetime.model.state import TaskState
 from duetime.model.target import Kind, Target
@@ -24,12 +26,12 @@ UNCONFIRMED = Reply(Result.ERROR, "The reply did not say that the message was ta
 _ENVELOPE = json.JSONEncoder(separators=(",", ":"))
 
 
-class TargetOptions(BaseModel):
+class TargetOptions(Limits):
     """The `target_options` that every kind takes."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    max_per_second: Rate | None = None
+    limit_key: Name | None = None  # Tasks with the same key share their limits, whatever their targets.
 
 
 KindOptions = TypeVar("KindOptions", bound=TargetOptions)
