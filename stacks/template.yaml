@@ -406,6 +406,10 @@ Resources:
           - Effect: Allow
             Action: ["dynamodb:DeleteItem", "dynamodb:PartiQLDelete"]
             Resource: {"Fn::GetAtt": [RunsTable, Arn]}
+          - Effect: Allow
+            Action: ["ssm:GetParameter"]
+            Resource:
+              Fn::Sub: arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/duetime/${AWS::StackName}/endpoint-key
 
   StreamPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -472,6 +476,16 @@ Resources:
             Action: ["ssm:GetParameter"]
             Resource:
               Fn::Sub: arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/duetime/${AWS::StackName}
+          # Endpoints, and the key to their secrets. The first endpoint makes the key, which nobody may overwrite.
+          - Effect: Allow
+            Action: ["dynamodb:PutItem", "dynamodb:UpdateItem"]
+            Resource: {"Fn::GetAtt": [RunsTable, Arn]}
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["duetime#endpoints#??"]}}
+          - Effect: Allow
+            Action: ["ssm:GetParameter", "ssm:PutParameter"]
+            Resource:
+              Fn::Sub: arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/duetime/${AWS::StackName}/endpoint-key
+            Condition: {StringNotEquals: {"ssm:Overwrite": "true"}}
 
   ApiPolicy:
     Type: AWS::IAM::ManagedPolicy

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from duetime.errors import (
     AwsError,
     DuetimeError,
+    EndpointNotFound,
     InvalidInput,
     NewerFormat,
+    SecretsUnreadable,
     StackNotFound,
     TargetNotAllowed,
     TaskConflict,
@@ -19,7 +21,17 @@ if TYPE_CHECKING:
     from duetime.client.scheduler import Scheduler
     from duetime.model.payload import JsonText
     from duetime.model.retry import Retry
-    from duetime.model.views import Attempt, Backfill, Cancellation, Page, Task, Upcoming, UpcomingRun
+    from duetime.model.views import (
+        Attempt,
+        Backfill,
+        Cancellation,
+        EndpointInfo,
+        EndpointPage,
+        Page,
+        Task,
+        Upcoming,
+        UpcomingRun,
+    )
     from duetime.tasks.bulk import BulkReport
     from duetime.tasks.create import BatchIncomplete, ScheduleReport
 
@@ -35,6 +47,9 @@ __all__ = [
     "BulkReport",
     "Cancellation",
     "DuetimeError",
+    "EndpointInfo",
+    "EndpointNotFound",
+    "EndpointPage",
     "Fail",
     "InvalidInput",
     "JsonText",
@@ -44,6 +59,7 @@ __all__ = [
     "Run",
     "ScheduleReport",
     "Scheduler",
+    "SecretsUnreadable",
     "StackNotFound",
     "TargetNotAllowed",
     "Task",

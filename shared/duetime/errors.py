@@ -24,6 +24,21 @@ class TaskNotFound(DuetimeError):
         return f"No task has the id {self.task_id!r}. Check the id and the stack, or schedule it anew."
 
 
+class EndpointNotFound(DuetimeError):
+    """No endpoint has this name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+    def __str__(self) -> str:
+        return f"There is no endpoint {self.name!r}. Check the name and the stack, or put it first."
+
+
+class SecretsUnreadable(DuetimeError):
+    """An endpoint's secrets cannot be decrypted with the stack's key."""
+
+
 class TaskConflict(DuetimeError):
     """The task's present state does not permit the change."""
 

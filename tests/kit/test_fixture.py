@@ -22,6 +22,7 @@ TARGETS = [
     "arn:aws:lambda:us-east-1:123456789012:function:work",
     "arn:aws:events:us-east-1:123456789012:event-bus/default",
     "arn:aws:states:us-east-1:123456789012:stateMachine:flow",
+    "endpoint:acme",
     "handler:work",
     "log:",
 ]
@@ -46,6 +47,7 @@ def no_network(monkeypatch):
 def test_every_kind_of_target_is_captured_with_no_connection(no_network, stack):
     assert {parse_target(target).kind for target in TARGETS} == {*KINDS}
     stack.handle("work", lambda run: None)
+    stack.scheduler.endpoints.put("acme", HOOK)
     for target in TARGETS:
         stack.scheduler.schedule(target, {"for": target}, after="3d")
 

@@ -75,11 +75,13 @@ def statements(resources, holder):
     return own + [statement for policy in managed for statement in statements(resources, policy)]
 
 
-def permits(resources, holder, action, resource, leading_key=None, attributes=()):
+def permits(resources, holder, action, resource, leading_key=None, attributes=(), overwrite=False):
     """`attributes` are all that the request names: in its key, its changes and its condition."""
     context = {
         "dynamodb:LeadingKeys": [leading_key] if leading_key else [],
         "dynamodb:Attributes": attributes,
+        "ssm:Overwrite": ["true"] if overwrite else [],
+        "lambda:InvokedViaFunctionUrl": [],
         "s3:ResourceAccount": [{"Ref": "AWS::AccountId"}],
     }
 
@@ -87,9 +89,13 @@ def permits(resources, holder, action, resource, leading_key=None, attributes=()
         match operator:
             case "ForAllValues:StringEquals":  # As in IAM, this holds when nothing is given.
                 return set(given) <= set(wanted)
+            case "ForAllValues:StringLike":
+                return all(any(fnmatchcase(value, pattern) for pattern in wanted) for value in given)
+            case "StringNotEquals":
+                return given != [wanted]
             case "Null":
                 return (not given) == (wanted == "true")
-            case "StringEquals":
+            case "StringEquals" | "Bool":
                 return given == [wanted]
         raise NotImplementedError(operator)
 

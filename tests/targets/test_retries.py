@@ -41,7 +41,11 @@ def test_a_tasks_own_policy_is_followed(runtime, scheduler, web, precision):
 
 @pytest.mark.parametrize(
     ("statuses", "result"),
-    [((200, 202, 204), "delivered"), ((408, 429, 500, 503), "error"), ((301, 400, 401, 404, 410, 422), "rejected")],
+    [
+        ((200, 202, 204), "delivered"),
+        ((401, 403, 404, 405, 408, 429, 500, 503), "error"),
+        ((301, 400, 410, 413, 422), "rejected"),
+    ],
 )
 def test_which_statuses_are_retried(runtime, scheduler, web, statuses, result):
     web.answer = lambda message: message["payload"]
@@ -54,6 +58,12 @@ def test_which_statuses_are_retried(runtime, scheduler, web, statuses, result):
     ("value", "least", "most"),
     [
         ("120", 120 * SECOND, 120 * SECOND),
+        ("90.5", 90_500, 90_500),
+        ("90, 90", 90 * SECOND, 90 * SECOND),
+        ("1e999", DAY, DAY),
+        ("Thu May  1 10:00:20 2031", HOUR, HOUR),
+        ("nan", 5 * SECOND, 7 * SECOND),
+        ("-90", 5 * SECOND, 7 * SECOND),
         (formatdate((START + HOUR) / SECOND, usegmt=True), HOUR, HOUR),
         ("99999999999", DAY, DAY),
         ("1", 5 * SECOND, 7 * SECOND),
@@ -118,12 +128,12 @@ def test_all_failures_of_a_target_or_a_period_are_retried(runtime, scheduler, we
 def test_what_is_given_up_goes_to_the_dead_letter_queue(runtime, scheduler, web, inbox, precision):
     runtime.configure({"dead_letter_queue": inbox.arn})
     web.answer = lambda message: message["payload"]
-    for status in (200, 404, 503):
+    for status in (200, 422, 503):
         scheduler.schedule(HOOK, status, after=0, id=str(status), retry=2, precision=precision)
     series = scheduler.schedule(HOOK, 410, every="1d", id="series", precision=precision)
     settle(runtime)
     letters = {letter["id"]: letter for _, letter in inbox.received}
-    assert sorted(inbox.ids) == ["404", "503", "series"]
+    assert sorted(inbox.ids) == ["422", "503", "series"]
     assert letters["503"]["attempt"] == 2
     envelope = {"id": "series", "run_id": series.run_id, "due_at": iso(START), "attempt": 1, "payload": 410}
     assert letters["series"] == envelope | {"target": HOOK, "error": "HTTP 410."}
@@ -131,7 +141,7 @@ def test_what_is_given_up_goes_to_the_dead_letter_queue(runtime, scheduler, web,
 
 def test_a_dead_letter_outlasts_trouble_with_its_queue(runtime, scheduler, web, inbox):
     runtime.configure({"dead_letter_queue": inbox.arn})
-    web.answer = lambda message: 404
+    web.answer = lambda message: 422
     Tap(runtime, lambda call: b"/inbox" in call.body, [Answer.error(500, "InternalError", "Oops")])
     scheduler.schedule(HOOK, after=0, id="t")
     settle(runtime)

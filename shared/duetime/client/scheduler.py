@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 from boto3 import Session
 
 from duetime.client.connection import Connection
+from duetime.client.endpoints import Endpoints
 from duetime.client.keywords import FilterKeywords, ScheduleKeywords, UpdateKeywords
 from duetime.config.settings import Settings
 from duetime.errors import DuetimeError
@@ -41,6 +42,7 @@ class Scheduler:
         host: Host | None = None,
     ) -> None:
         self._connection = Connection(stack, session, settings, host)
+        self.endpoints = Endpoints(self._connection)
 
     def schedule(self, target: str, payload: Any = None, **options: Unpack[ScheduleKeywords]) -> Task:
         """Store a task. Give one of `at`, `after`, `cron` and `every`. With an `id`, a repeat is safe."""
@@ -64,7 +66,7 @@ class Scheduler:
     def prepare(self, target: str, payload: Any = None, **options: Unpack[ScheduleKeywords]) -> TransactItems:
         """Entries for your own TransactWriteItems that schedule a task. There are none if it is stored already."""
         plan = self._connection.check({"target": target, "payload": payload, **options})
-        return self._call(lambda store: Editor(store).transact_items(create.creation(plan, store.host)))
+        return self._call(create.prepare, plan)
 
     def prepare_cancel(self, id: str) -> TransactItems:
         """Entries for your own TransactWriteItems that cancel a task. There are none if it has finished."""

@@ -24,6 +24,11 @@ def parameter_name(stack: str) -> str:
     return f"/duetime/{stack}"
 
 
+def endpoint_key_name(stack: str) -> str:
+    """Where it keeps the key to its endpoints' secrets."""
+    return f"{parameter_name(stack)}/endpoint-key"
+
+
 class Secret(NamedTuple):
     service: str
     name: str
@@ -54,6 +59,7 @@ class Behaviour(BaseModel):
 
     allow: list[str] = Field(default_factory=lambda: ["log:"])
     targets: Mapping[str, TargetSettings] = Field(default_factory=dict)
+    sigv4: Mapping[str, str] = Field(default_factory=dict)  # Each pattern of addresses has the ARN behind it.
     shards: int = Field(default=16, ge=1, le=100)
     grace: Duration = timedelta(hours=1)
     retention: Duration = timedelta(days=14)
@@ -70,6 +76,11 @@ class Behaviour(BaseModel):
             return target, _NO_TARGET_SETTINGS
         pattern = max(matching, key=len)
         return pattern, self.targets[pattern]
+
+    def sigv4_resource(self, url: str) -> str | None:
+        """The ARN that requests to this address are signed for, if they are signed as the stack."""
+        matching = [pattern for pattern in self.sigv4 if matches(pattern, url)]
+        return self.sigv4[max(matching, key=len)] if matching else None
 
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:

@@ -15,6 +15,7 @@ from typing import Protocol
 
 from duetime.engine.attempts import Attempts
 from duetime.engine.decisions import ClaimedTask, Complete, Decision, Leave, Release, Send
+from duetime.engine.endpoints import with_endpoints
 from duetime.engine.lanes import Lanes
 from duetime.engine.rate_limits import with_slots
 from duetime.engine.repair import repair
@@ -125,7 +126,7 @@ class Executor:
                 decisions.append(screen(self._store, ClaimedTask(claim, row, task), brakes))
             else:
                 stale.append(claim)
-        decisions = with_slots(self._store, decisions)
+        decisions = with_slots(self._store, with_endpoints(self._services, decisions))
         sends = [decision for decision in decisions if isinstance(decision, Send)]
         # The other tickets are settled on a thread of their own, because the sends are due.
         settling = None

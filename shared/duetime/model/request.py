@@ -30,7 +30,7 @@ _BARE_NAMES = (
 class _WhatAndWhen(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    target: str = Field(max_length=2048, description="An ARN, an https:// address, handler:NAME or log:.")
+    target: str = Field(max_length=2048, description="An ARN, a URL, endpoint:NAME, handler:NAME or log:.")
     payload: Any = Field(default=None, description="Any JSON value up to 256 KB.")
     id: Name | None = Field(default=None, description="Makes the request safe to repeat.")
     at: Time = Field(default=None, description="A time: ISO 8601 or epoch seconds.")

@@ -27,6 +27,11 @@ def _lambda_error_passes(status: int, code: str) -> bool:
     return status in (408, 409) or code == "EFSIOException" or aws_error_passes(status, code)
 
 
+def _webhook_error_passes(status: int, _: str) -> bool:
+    """A site in the middle of a bad deploy often answers 401, 403, 404 or 405."""
+    return status >= 500 or status in (401, 403, 404, 405, 408, 409, 421, 423, 425, 429)
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     name: str
@@ -66,13 +71,20 @@ WEBHOOK = Kind(
     "webhook",
     ("https://", "http://"),
     re.compile(r"(?=(?P<destination>https?://[^/?]*))https?://[^\s\\\x00-\x1f\x7f\ud800-\udfff]+"),
-    error_passes=lambda status, _: status >= 500 or status in (408, 409, 425, 429),
+    error_passes=_webhook_error_passes,
+)
+ENDPOINT = Kind(
+    "endpoint",
+    ("endpoint:",),
+    re.compile(r"endpoint:(?P<name>[A-Za-z0-9][\w.:@/+=-]{0,127})", re.ASCII),
+    # A 410 disables the endpoint, and its tasks wait for it.
+    error_passes=lambda status, code: status == 410 or _webhook_error_passes(status, code),
 )
 HANDLER = Kind(
     "handler", ("handler:",), re.compile(r"handler:(?P<name>[\w-]{1,64})", re.ASCII), "lambda", (), _lambda_error_passes
 )
 LOG = Kind("log", ("log:",), re.compile("log:"))
-KINDS = (SQS, SNS, LAMBDA, EVENT_BUS, STATE_MACHINE, WEBHOOK, HANDLER, LOG)
+KINDS = (SQS, SNS, LAMBDA, EVENT_BUS, STATE_MACHINE, WEBHOOK, ENDPOINT, HANDLER, LOG)
 
 
 @dataclass(frozen=True)
@@ -80,7 +92,7 @@ class Target:
     text: str
     kind: Kind
     destination: str  # Targets that fail together share this: a web site, or else the target itself.
-    name: str = ""  # The queue, topic, function, bus, state machine or handler has this name.
+    name: str = ""  # The queue, topic, function, bus, state machine, endpoint or handler has this name.
     account: str = ""
     region: str | None = None
 
@@ -92,9 +104,10 @@ def parse_target(text: str) -> Target:
             return Target(text, kind, **{"destination": text} | match.groupdict())
     if ":event-busv2/" in text:
         raise InvalidInput("Event buses of the event-busv2 type are not supported. Use a classic bus, or a handler.")
+    shown = re.sub(r"(?<=//)[^/]*@", "", text.partition("?")[0][:2048])  # Either part may hold a credential.
     raise InvalidInput(
-        f"{text.partition('?')[0]!r:.120} is not a target. Use the ARN of an SQS queue, SNS topic, Lambda "
-        "function, event bus or state machine, an https:// address, handler:NAME or log:."
+        f"{shown!r:.120} is not a target. Use the ARN of an SQS queue, SNS topic, Lambda "
+        "function, event bus or state machine, an https:// address, endpoint:NAME, handler:NAME or log:."
     )
 
 

@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
+from duetime.model.endpoint import Endpoint
+from duetime.model.limits import Limits
 from duetime.model.options import Options, Precision
 from duetime.model.outcome import Outcome, Path, Result
+from duetime.model.redaction import masked
 from duetime.model.series import Missed, Series
 from duetime.model.state import Progress, TaskState, Ticket
 from duetime.model.status import Status
@@ -85,7 +88,7 @@ class Task(Options, _TaskHeading):
             payload_json=task.spec.payload,
             due_at=to_datetime(task.due),
             run_id=task.run_id,
-            **vars(task.options),
+            **vars(task.options) | {"target_options": masked(task.options.target_options)},
             attempt=task.ticket.attempt,
             next_attempt_at=_moment(task.arming.fire_at if scheduled else None),
             recurrence=Recurrence.of(task.series, task.progress) if task.series else None,
@@ -170,6 +173,49 @@ class Upcoming(list[UpcomingRun]):
 
 class Page(View):
     tasks: list[Task]
+    cursor: str | None = Field(description="Pass this back for the next page; null on the last.")
+
+
+class _EndpointHeading(View):
+    name: str
+    target: str = Field(description="What to schedule tasks to.")
+    url: str
+
+
+class EndpointInfo(Limits, _EndpointHeading):
+    model_config = ConfigDict(defer_build=True, json_schema_serialization_defaults_required=True)
+
+    secret_headers: list[str] = Field(description="Their names. Their values are never shown.")
+    sigv4: bool
+    disabled: bool
+    disabled_at: Timestamp | None
+    disabled_reason: str | None
+    overlap_until: Timestamp | None = Field(description="An earlier secret signs too, until then.")
+    created_at: Timestamp
+    created: bool = Field(description="This call made the endpoint.")
+    secret: str | None = Field(repr=False, description="Given only by the call that made or rotated it.")
+
+    @classmethod
+    def of(cls, endpoint: Endpoint, now: int, *, secret: str | None = None, created: bool = False) -> "EndpointInfo":
+        return cls(
+            name=endpoint.name,
+            target=f"endpoint:{endpoint.name}",
+            url=endpoint.url,
+            **vars(endpoint.limits),
+            secret_headers=[*endpoint.header_names],
+            sigv4=endpoint.sigv4,
+            disabled=endpoint.disabled,
+            disabled_at=_moment(endpoint.disabled_at),
+            disabled_reason=endpoint.disabled_reason,
+            overlap_until=_moment(endpoint.old_keys_until if endpoint.old_keys_until > now else None),
+            created_at=to_datetime(endpoint.created_at),
+            created=created,
+            secret=secret,
+        )
+
+
+class EndpointPage(View):
+    endpoints: list[EndpointInfo]
     cursor: str | None = Field(description="Pass this back for the next page; null on the last.")
 
 

@@ -33,7 +33,8 @@ def typed_like(_original: Function, function: Callable[..., Any]) -> Function:
 
 def bare_session() -> "Session":
     """All that the functions use of a boto3 session. boto3 itself would add its S3 transfer code to each cold start."""
-    return cast("Session", SimpleNamespace(client=botocore.session.get_session().create_client))
+    core = botocore.session.get_session()
+    return cast("Session", SimpleNamespace(client=core.create_client, get_credentials=core.get_credentials))
 
 
 class Aws:

@@ -11,6 +11,8 @@ from duetime.platform.aws import Aws
 from duetime.platform.host import Host
 from duetime.storage.control import ControlStore, brakes_of
 from duetime.storage.dynamo import Dynamo
+from duetime.storage.encryption import EndpointKey
+from duetime.storage.endpoints import EndpointStore
 from duetime.storage.index import DueIndex
 from duetime.storage.listing import Listing
 from duetime.storage.rows import Row, read_row
@@ -25,6 +27,8 @@ class Store:
         self.tasks = TaskStore(self.dynamo, settings)
         self.runs = RunStore(self.dynamo, settings)
         self.control = ControlStore(self.dynamo, self.runs)
+        self.endpoints = EndpointStore(self.dynamo, self.runs)
+        self.endpoint_key = EndpointKey(settings, aws, host)
         self.index = DueIndex(self.dynamo, settings)
         self.listing = Listing(self.dynamo, self.tasks, settings)
 

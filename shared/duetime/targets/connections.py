@@ -1,14 +1,17 @@
 """The clients, connections and secrets that deliveries use, kept for the life of the process."""
 
 import threading
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from botocore.client import BaseClient
+from botocore.credentials import ReadOnlyCredentials
+from botocore.exceptions import NoCredentialsError
 
 from duetime.config.settings import Settings, parse_secret
 from duetime.model.target import Target
-from duetime.model.times import MINUTE
+from duetime.model.times import MINUTE, SECOND
 from duetime.platform.aws import Aws, error_code, typed_like
 from duetime.platform.host import Host, Job
 from duetime.targets.http import Http, HttpTransport
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from aws_lambda_powertools import Logger
 
 SECRET_MAX_AGE_MS = 5 * MINUTE
+# A site that refuses every request must not cost a look-up for each one.
+SECRET_MIN_AGE_MS = 2 * SECOND
 SECRET_TIMEOUT_SECONDS = 4
 SENDER_MAX_IDLE_MS = MINUTE
 SEND_TIMEOUT_SECONDS = 10
@@ -37,6 +42,7 @@ class Connections:
         self._http = http
         self._used_at: dict[BaseClient, int] = {}
         self._lookups: dict[str, tuple[int, Job[str]]] = {}
+        self._doubted: set[str] = set()
         self._lock = threading.Lock()
 
     @cached_property
@@ -60,7 +66,9 @@ class Connections:
         now = self.host.now()
         with self._lock:
             lookup = self._lookups.get(reference)
-            if lookup is None or now - lookup[0] > SECRET_MAX_AGE_MS:
+            max_age = SECRET_MIN_AGE_MS if reference in self._doubted else SECRET_MAX_AGE_MS
+            if lookup is None or now - lookup[0] > max_age:
+                self._doubted.discard(reference)
                 lookup = self._lookups[reference] = now, self.host.spawn(self._look_up, reference)
         try:
             return lookup[1].result(SECRET_TIMEOUT_SECONDS)
@@ -68,8 +76,17 @@ class Connections:
             self._lookups.pop(reference, None)
             raise UnusableSecret(f"The secret {reference} could not be read ({error_code(error)}).") from None
 
-    def forget_secrets(self) -> None:
-        self._lookups.clear()
+    def expire_secrets(self, references: Iterable[str]) -> None:
+        with self._lock:
+            self._doubted.update(references)
+
+    def credentials(self) -> ReadOnlyCredentials:
+        """The function's own. The local runtime must never sign with those of the machine that it runs on."""
+        if self.settings.local:
+            return ReadOnlyCredentials("local", "local", None)
+        if (credentials := self.aws.session.get_credentials()) is None:
+            raise NoCredentialsError
+        return credentials.get_frozen_credentials()
 
     def _look_up(self, reference: str) -> str:
         service, name, region = parse_secret(reference)

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from botocore.exceptions import ClientError
 from pydantic import ConfigDict
 
 from duetime.config.settings import Settings
+from duetime.model.endpoint import Endpoint, Secrets
 from duetime.model.limits import Limits
 from duetime.model.options import Name
 from duetime.model.outcome import Reply, Result
@@ -45,6 +46,9 @@ class Message(Generic[KindOptions]):
     target: Target
     options: KindOptions
     body: str
+    # For `endpoint:NAME`, the executor adds these just before the send.
+    endpoint: Endpoint | None = None
+    secrets: Secrets | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +58,8 @@ class Driver(Generic[KindOptions]):
     send: Callable[[Connections, Target, Sequence[Message[KindOptions]]], list[Reply]]
     # This raises InvalidInput for a message that the target could never take.
     check: Callable[[Message[KindOptions], Settings], None] = lambda message, settings: None
+    # This gives the text to send, where that may be neither the envelope nor the raw payload.
+    body: Callable[[Message[KindOptions]], str] | None = None
     max_bytes: int = MIB  # This bounds one body, and also the bodies of a batch together.
     batch_size: int = 1
 

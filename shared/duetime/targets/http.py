@@ -21,6 +21,8 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 
 CONNECTIONS_PER_HOST = 64
 MAX_DRAINED_BYTES = 64 * 1024
+# The status is the answer, so a slow body is not waited for.
+BODY_SECONDS = 1
 # A frozen Lambda's idle connections die unannounced, and using one would cost a task an attempt.
 MAX_IDLE_SECONDS = 30
 CONNECT_SECONDS = 5
@@ -33,6 +35,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]
+    body: bytes = b""  # This is only its start, if it was long or slow.
 
 
 class Http(Protocol):
@@ -117,6 +120,7 @@ class _DeadlineResponse(http.client.HTTPResponse):
     def __init__(self, connection: socket.socket, *args: Any, **kwargs: Any) -> None:
         super().__init__(connection, *args, **kwargs)
         self._keeps_socket_open = self.fp
+        self._descriptor = connection.fileno()
         self.fp = io.BufferedReader(_DeadlineReader(connection))
 
     def begin(self) -> None:
@@ -125,6 +129,12 @@ class _DeadlineResponse(http.client.HTTPResponse):
         while 100 < self.status < 200 and self.status != 101:
             self.headers = None  # type: ignore[assignment]
             super().begin()
+        # After a 101 the connection no longer speaks HTTP.
+        self.will_close = self.will_close or self.status == 101 or self._descriptor >= KEPT_DESCRIPTORS
+
+    def _close_conn(self) -> None:
+        self._keeps_socket_open.close()
+        super()._close_conn()  # type: ignore[misc]
 
 
 class _PlainConnection(HTTPConnection):
@@ -174,7 +184,7 @@ class HttpTransport:
             response = self._pools.urlopen(
                 method,
                 url,
-                body=body,
+                body=body or None,
                 headers=headers,
                 timeout=urllib3.Timeout(total=timeout),
                 redirect=False,
@@ -187,17 +197,18 @@ class HttpTransport:
             # urllib3's own message would quote the address, whose path may hold a token.
             cause = next((part for part in error.args if isinstance(part, Exception)), error)
             raise cause if isinstance(cause, OSError) else ConnectionError(type(cause).__name__) from error
-        _finish(response)
-        return Response(response.status, response.headers)
+        return Response(response.status, response.headers, _finish(response))
 
 
-def _finish(response: urllib3.BaseHTTPResponse) -> None:
-    """The status is the answer. A short body is read only so that the connection can be used again."""
-    connection: Any = response.connection
-    # After a 101 the connection no longer speaks HTTP.
-    worth_keeping = response.status != 101 and connection and connection.sock
-    worth_keeping = worth_keeping and connection.sock.fileno() < KEPT_DESCRIPTORS
+def _finish(response: urllib3.BaseHTTPResponse) -> bytes:
+    """Read the start of the body. The connection is used again only if that was all of it."""
+    _exchange.deadline = min(_exchange.deadline, time.monotonic() + BODY_SECONDS)
+    body, ended = bytearray(), False
     with suppress(urllib3.exceptions.HTTPError, OSError):
-        if not worth_keeping or len(response.read(MAX_DRAINED_BYTES, decode_content=False)) == MAX_DRAINED_BYTES:
-            response.close()
+        while not ended and len(body) < MAX_DRAINED_BYTES:
+            body += (piece := response.read1(MAX_DRAINED_BYTES - len(body), decode_content=False))
+            ended = not piece
+    if not ended:
+        response.close()
     response.release_conn()
+    return bytes(body)

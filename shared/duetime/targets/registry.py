@@ -1,15 +1,28 @@
 """The driver of each kind of target, and the check that a stack may and can deliver a task."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from duetime.config.settings import Settings
-from duetime.errors import InvalidInput, TargetNotAllowed
-from duetime.model.patterns import matches
+from duetime.errors import InvalidInput
 from duetime.model.state import TaskState
-from duetime.model.target import EVENT_BUS, HANDLER, LAMBDA, LOG, SNS, SQS, STATE_MACHINE, WEBHOOK, Kind, parse_target
+from duetime.model.target import (
+    ENDPOINT,
+    EVENT_BUS,
+    HANDLER,
+    LAMBDA,
+    LOG,
+    SNS,
+    SQS,
+    STATE_MACHINE,
+    WEBHOOK,
+    Kind,
+    parse_target,
+)
 from duetime.model.validation import validate
 from duetime.targets import event_bus, handler, lambda_function, log, messaging, step_functions, webhook
+from duetime.targets.addresses import check_allowed
 from duetime.targets.driver import Driver, Message, TargetOptions, envelope
 
 DRIVERS: dict[Kind, Driver[Any]] = {
@@ -19,6 +32,7 @@ DRIVERS: dict[Kind, Driver[Any]] = {
     EVENT_BUS: event_bus.DRIVER,
     STATE_MACHINE: step_functions.DRIVER,
     WEBHOOK: webhook.DRIVER,
+    ENDPOINT: webhook.DRIVER,
     HANDLER: handler.DRIVER,
     LOG: log.DRIVER,
 }
@@ -39,13 +53,11 @@ def message_for(task: TaskState, settings: Settings) -> Message[Any]:
     target, raw = parse_target(task.spec.target), task.options.raw
     driver, body = DRIVERS[target.kind], task.spec.payload if raw else envelope(task)
     message = Message(task, target, options_for(target.kind, task.options.target_options), body)
+    if driver.body and (body := driver.body(message)) is not message.body:
+        message = replace(message, body=body)
     driver.check(message, settings)
-    if target.kind is not HANDLER and not settings.local and not any(matches(p, target.text) for p in settings.allow):
-        shown = target.text.partition("?")[0]
-        raise TargetNotAllowed(
-            f"The stack {settings.stack!r} does not allow the target {shown!r}. Add it to `allow` in "
-            "duetime.toml and deploy, or run: duetime deploy --allow PATTERN"
-        )
+    if target.kind not in (HANDLER, ENDPOINT):  # It is an endpoint's URL that must be allowed.
+        check_allowed(target.text, settings)
     if (size := len(body.encode())) + (0 if raw else _ENVELOPE_GROWTH_BYTES) > driver.max_bytes:
         limit = f"{target.kind.name} takes {driver.max_bytes:,}"
         raise InvalidInput(f"The message would be {size:,} bytes, and {limit}. Shorten the payload.")

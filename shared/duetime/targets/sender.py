@@ -5,7 +5,7 @@ from typing import Any
 
 from duetime.model.outcome import Reply, Result
 from duetime.model.state import TaskState
-from duetime.model.target import WEBHOOK, Target, parse_target
+from duetime.model.target import ENDPOINT, WEBHOOK, Target, parse_target
 from duetime.platform.aws import AWS_ERRORS, describe
 from duetime.targets.connections import Connections
 from duetime.targets.driver import Message, call_failure, envelope, failure
@@ -21,7 +21,7 @@ class Sender:
         """Build the target's client ahead of the due time, because that takes tens of milliseconds."""
         if target.kind.service:
             self.connections.client_by_name(target.kind.service, target.region)
-        elif target.kind is WEBHOOK:
+        elif target.kind in (WEBHOOK, ENDPOINT):
             _ = self.connections.http
 
     def send(self, target: Target, messages: Sequence[Message[Any]]) -> list[Reply]:

@@ -11,6 +11,7 @@ from duetime.model.failed_runs import stands_for_failed_run
 from duetime.model.options import check_name
 from duetime.model.outcome import Result
 from duetime.model.plain_edits import despite_refusal
+from duetime.model.redaction import unmasked
 from duetime.model.request import NOT_UPDATED, TIMINGS, Request, changed_request, check_recent, first_firing
 from duetime.model.runs import is_retrying, pending
 from duetime.model.state import TaskState, Ticket
@@ -25,7 +26,7 @@ from duetime.tasks.create import CheckRequest
 from duetime.tasks.editor import Applied, Edit, Editor
 from duetime.tasks.erase import erase_records
 from duetime.tasks.in_flight import find_runs
-from duetime.tasks.validate import check_request
+from duetime.tasks.validate import check_request, require_endpoint
 
 
 def cancellation(task_id: str) -> Edit:
@@ -82,7 +83,10 @@ def update(store: Store, task_id: str, changes: Mapping[str, Any], check: CheckR
             return edits.update(task, task.spec, now)  # It raises the conflict.
         if task.series and (changes.get("at"), changes.get("after")) != (None, None):
             raise InvalidInput("A series has no at or after. Use reschedule to move its next occurrence.")
-        plan = check(changed_request(task, changes))
+        asked = changed_request(task, changes)
+        plan = check(asked | {"target_options": unmasked(asked.get("target_options"), task.options.target_options)})
+        if plan.spec.target != task.spec.target:
+            require_endpoint(store, plan)
         spec = replace(plan.spec_for(task.id, task.origin.created_at), request_digest=task.spec.request_digest)
         if (spec.series is None) != (task.series is None):
             raise InvalidInput("update cannot turn a one-off task into a series, or back. Schedule it with replace.")

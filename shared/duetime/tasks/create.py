@@ -13,7 +13,7 @@ from duetime.model.views import Task
 from duetime.platform.host import Host, batched
 from duetime.storage.store import Store
 from duetime.tasks.editor import Applied, Edit, Editor
-from duetime.tasks.validate import check_request
+from duetime.tasks.validate import check_request, missing_endpoints, require_endpoint
 
 CheckRequest = Callable[[Mapping[str, Any]], Plan]
 
@@ -66,7 +66,13 @@ def creation(plan: Plan, host: Host, *, importing: bool = False) -> Edit:
 
 
 def schedule(store: Store, plan: Plan) -> Task:
+    require_endpoint(store, plan)
     return _task_of(Editor(store).apply_one(creation(plan, store.host)))
+
+
+def prepare(store: Store, plan: Plan) -> list[Any]:
+    require_endpoint(store, plan)
+    return Editor(store).transact_items(creation(plan, store.host))
 
 
 def schedule_batch(
@@ -79,12 +85,19 @@ def schedule_batch(
 ) -> list[Task | DuetimeError]:
     """Store some tasks, and answer for each in turn."""
     check = check or partial(check_request, settings=store.settings)
-    checked: list[Edit | DuetimeError] = []
+    plans: list[Plan | DuetimeError] = []
     for request in requests:
         try:
-            checked.append(creation(check(request), store.host, importing=importing))
+            plans.append(check(request))
         except InvalidInput as error:
-            checked.append(error)
+            plans.append(error)
+    missing = missing_endpoints(store, [plan for plan in plans if isinstance(plan, Plan)])
+    checked = [
+        missing.get(plan.spec.target) or creation(plan, store.host, importing=importing)
+        if isinstance(plan, Plan)
+        else plan
+        for plan in plans
+    ]
     applied = iter(Editor(store).apply([edit for edit in checked if isinstance(edit, Edit)], wait_ms))
     results = (next(applied) if isinstance(edit, Edit) else edit for edit in checked)
     return [result if isinstance(result, DuetimeError) else _task_of(result) for result in results]

@@ -1,15 +1,18 @@
 """Every request to schedule, from whatever source, is checked here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from duetime.config.settings import Settings
-from duetime.errors import InvalidInput
+from duetime.errors import AwsError, EndpointNotFound, InvalidInput
+from duetime.model.redaction import HIDDEN, holds_mask
 from duetime.model.request import Plan, Request, make_plan
 from duetime.model.state import Arming, TaskState, Ticket
 from duetime.model.status import Status
-from duetime.model.target import parse_target
+from duetime.model.target import ENDPOINT, parse_target
 from duetime.model.validation import validate
+from duetime.platform.aws import AWS_ERRORS
+from duetime.storage.store import Store
 from duetime.targets.registry import message_for, options_for
 
 _GENERATED_ID = "0" * 32
@@ -24,6 +27,8 @@ def check_request(fields: Mapping[str, Any], settings: Settings) -> Plan:
         given.setdefault("target", settings.default_target)
     request = validate(Request, given)
     if request.target_options:
+        if holds_mask(request.target_options):
+            raise InvalidInput(f"A header's value is {HIDDEN}, as it is shown. Give the true value, which export has.")
         # They are kept in one spelling, so that 5, "5s" and a timedelta count as the same request.
         options = options_for(parse_target(request.target).kind, request.target_options)
         request = request.model_copy(update={"target_options": options.model_dump(mode="json", exclude_defaults=True)})
@@ -34,3 +39,18 @@ def check_request(fields: Mapping[str, Any], settings: Settings) -> Plan:
         TaskState(id=task_id, status=status, ticket=Ticket(0, ""), spec=plan.spec, arming=Arming(fire_at=0)), settings
     )
     return plan
+
+
+def missing_endpoints(store: Store, plans: Sequence[Plan]) -> dict[str, InvalidInput]:
+    """A refusal for each target that is an unknown endpoint. It costs one read, and none if no target is one."""
+    targets = {target for plan in plans if (target := parse_target(plan.spec.target)).kind is ENDPOINT}
+    try:
+        found = store.endpoints.read(sorted(target.name for target in targets))
+    except (*AWS_ERRORS, AwsError):
+        return {}  # The check only catches a mistake early, so it must not be what loses a task.
+    return {t.text: InvalidInput(str(EndpointNotFound(t.name))) for t in targets if t.name not in found}
+
+
+def require_endpoint(store: Store, plan: Plan) -> None:
+    if refusal := missing_endpoints(store, [plan]).get(plan.spec.target):
+        raise refusal
