@@ -1,11 +1,13 @@
 """Deploying and destroying a stack, without losing a task to either."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from boto3 import Session
 
+from duetime.config.settings import endpoint_key_name
 from duetime.errors import DuetimeError, InvalidInput, StackNotFound
 from duetime.model.times import HOUR
 from duetime.platform.aws import Aws
@@ -91,8 +93,11 @@ class Lifecycle:
             failures.delete()
         if delete_data:
             # The tasks table goes last: it is how a second try would know the rest for duetime's.
-            for table in (names.runs_table, names.tasks_table):
-                tables.delete_table(client, table)
+            tables.delete_table(client, names.runs_table)
+            ssm = self._aws.client("ssm")
+            with suppress(ssm.exceptions.ParameterNotFound):  # A stack that never had an endpoint has no key.
+                ssm.delete_parameter(Name=endpoint_key_name(names.stack))
+            tables.delete_table(client, names.tasks_table)
 
     def _outlast_ttl(self, *, keeping: bool) -> None:
         if keeping:

@@ -11,6 +11,7 @@ from duetime.model.target import SQS, actions_for
 Statement = dict[str, Any]
 
 _KEY_ACTIONS = ("kms:Decrypt", "kms:GenerateDataKey")
+_VIA_URL = "lambda:InvokedViaFunctionUrl"
 _SECRET_ACTIONS = {"ssm": "ssm:GetParameter", "secretsmanager": "secretsmanager:GetSecretValue"}
 
 
@@ -23,7 +24,7 @@ def document(statements: list[Statement]) -> dict[str, Any]:
 
 
 def delivery_statements(config: Config, handler_arns: list[Any]) -> list[Statement]:
-    """What an executor may call: the allowed targets, the handlers, and the secrets and keys for those."""
+    """What an executor may call: the allowed targets, signed addresses and handlers, and their secrets and keys."""
     resources: dict[tuple[str, ...], list[Any]] = defaultdict(list)
     for pattern in config.allow:
         if actions := actions_for(pattern):
@@ -35,7 +36,13 @@ def delivery_statements(config: Config, handler_arns: list[Any]) -> list[Stateme
     for reference in secret_references(config):
         service, name, region = parse_secret(reference)
         resources[_SECRET_ACTIONS[service],].append(name if region else _secret_arn(service, name))
-    return [allow(actions, _distinct(named)) for actions, named in resources.items() if named]
+    functions = _distinct([arn for arn in config.sigv4.values() if arn.split(":")[2] == "lambda"])
+    resources["execute-api:Invoke",] += [arn for arn in config.sigv4.values() if arn not in functions]
+    resources["lambda:InvokeFunctionUrl",] += functions
+    statements = [allow(actions, _distinct(named)) for actions, named in resources.items() if named]
+    # A function URL asks for this action too. The condition keeps it from serving a direct invoke.
+    by_url = allow(["lambda:InvokeFunction"], functions) | {"Condition": {"Bool": {_VIA_URL: "true"}}}
+    return [*statements, by_url] if functions else statements
 
 
 def secret_references(settings: Behaviour) -> list[str]:

@@ -20,6 +20,9 @@ USABLE = {
     "batch": {"tasks": [TASK]},
     "reschedule": {"after": "1h"},
     "update": {"group": "g"},
+    "put_endpoint": {"url": "https://example.com/hook"},
+    "rotate_endpoint": {"overlap": "0s"},
+    "disable_endpoint": {"reason": "Unpaid."},
     "erase_group": {"group": "g"},
     "backfill": {"start": "2030-01-07T07:00Z", "end": "2030-01-07T08:00Z"},
 }
@@ -52,9 +55,11 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(http, s
     stack.fail(lasting=True, times=1)
     stack.scheduler.schedule("log:", after=0, id="failed")
     stack.advance()
+    stack.scheduler.endpoints.put("known", "https://example.com/hook")
     endpoint = schemathesis.openapi.from_path(FILE)[operation.path][operation.method]
     endpoint.app = endpoint.schema.app = app
-    usable = endpoint.Case(path_parameters={"id": "failed" if operation.name == "retry" else "known"})
+    field = operation.path_field or "id"
+    usable = endpoint.Case(path_parameters={field: "failed" if operation.name == "retry" else "known"})
     if operation.name in USABLE:
         usable.body, usable.media_type = USABLE[operation.name], "application/json"
     assert usable.call_and_validate(checks=CHECKS).status_code in (200, 201)
@@ -66,8 +71,8 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(http, s
     @hypothesis.given(st.one_of(endpoint.as_strategy(mode) for mode in schemathesis.GenerationMode), st.data())
     def explore(case, data):
         case.call_and_validate(checks=CHECKS)
-        if operation.on_one_task:
-            case.path_parameters = {"id": data.draw(st.sampled_from(["known", "failed"]))}
+        if operation.path_field:
+            case.path_parameters = {field: data.draw(st.sampled_from(["known", "failed"]))}
         if operation.name in USABLE:
             case.body = one_change_from(USABLE[operation.name], case.body, data)
         case.call_and_validate(checks=CHECKS)

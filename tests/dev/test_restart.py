@@ -4,8 +4,10 @@ import signal
 import time
 
 import pytest
+from standardwebhooks import Webhook
 
 from duetime.engine.lanes import LANES_PER_TARGET
+from tests.targets.servers import Receiver
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["SIGTERM", "SIGKILL"])
@@ -114,3 +116,20 @@ def test_a_mistyped_option_is_refused(launch, arguments, message):
     assert refused.process.wait(40) == 1
     assert message in refused.output
     assert "Traceback" not in refused.output
+
+
+def test_endpoints_and_their_secrets_survive_a_kill(launch):
+    with Receiver() as server:
+        server.answer = lambda handler: handler.reply(422, b"ada is unknown")
+        dev = launch().ready()
+        secret = dev.scheduler.endpoints.put("acme", server.url, secret_headers={"X-Token": "t0ken"}).secret
+        dev.stop(signal.SIGKILL)
+
+        dev = launch().ready()
+        dev.scheduler.schedule("endpoint:acme", 7, after=0, id="t")
+        assert dev.finished("t").error == "HTTP 422. The reply began: ada is unknown"
+    [request] = server.received
+    assert Webhook(secret).verify(request.body, dict(request.headers))["payload"] == 7
+    assert request.headers["x-token"] == "t0ken"
+    dev.until(lambda: "HTTP 422." in dev.output)
+    assert "ada is unknown" not in dev.output

@@ -7,6 +7,7 @@ from unittest.mock import ANY
 import boto3
 import moto
 import pytest
+from standardwebhooks import Webhook
 
 from duetime import Fail, InvalidInput, Scheduler, TargetNotAllowed
 from duetime.client.connection import Connection
@@ -218,3 +219,12 @@ def test_bad_options_leave_the_clock_alone(options):
     with pytest.raises(InvalidInput):
         VirtualStack(start="2140-01-01T00:00:00Z", **options)
     assert datetime.now(UTC).year < 2140
+
+
+def test_a_delivery_to_an_endpoint_can_be_verified_as_its_receiver_would(no_network, stack):
+    secret = MADE_AT_IMPORT.endpoints.put("acme", HOOK, secret_headers={"X-Token": "t0ken"}).secret
+    stack.scheduler.schedule("endpoint:acme", 7, after="1m")
+    [delivery] = stack.advance("1m")
+    assert Webhook(secret).verify(delivery.body, delivery.headers)["payload"] == 7
+    assert (delivery.url, delivery.headers["x-token"]) == (HOOK, "t0ken")
+    assert "t0ken" not in repr(delivery)

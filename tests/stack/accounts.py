@@ -13,7 +13,7 @@ from pathlib import Path
 
 import boto3
 
-# MiniStack runs the zips on its own Python, which cannot load the one native module, built for arm64.
+# MiniStack runs the zips on its own Python, which cannot load pydantic's native module, built for arm64.
 # So this machine's copy of the same version is loaded first.
 NATIVE_STAND_IN = "import pydantic_core\n"
 

@@ -18,6 +18,10 @@ ARN = f"arn:aws:{{}}:{REGION}:{ACCOUNT}:{{}}"
 EVERYTHING = Config(
     allow=["log:", "https://example.com/${id}/*", ARN.format("sqs", "orders-*"), "arn:aws:sns:*"],
     targets={"https://example.com/*": {"signing_secrets": ["ssm:/hooks/key"], "max_per_second": 5}},
+    sigv4={
+        "https://example.com/hooks/*": ARN.format("execute-api", "abc123/prod/POST/hooks/*"),
+        f"https://xyz.lambda-url.{REGION}.on.aws/*": ARN.format("lambda", "function:hooks"),
+    },
     handlers={
         "a-b": {"function": "jobs:run", "policy": [{"actions": ["ses:SendEmail"], "resources": ["*"]}]},
         "a_b": {"function": "jobs:run", "timeout": "14m", "environment": {"MODE": "${x}"}},
@@ -75,13 +79,13 @@ def statements(resources, holder):
     return own + [statement for policy in managed for statement in statements(resources, policy)]
 
 
-def permits(resources, holder, action, resource, leading_key=None, attributes=(), overwrite=False):
+def permits(resources, holder, action, resource, leading_key=None, attributes=(), overwrite=False, via_url=False):
     """`attributes` are all that the request names: in its key, its changes and its condition."""
     context = {
         "dynamodb:LeadingKeys": [leading_key] if leading_key else [],
         "dynamodb:Attributes": attributes,
         "ssm:Overwrite": ["true"] if overwrite else [],
-        "lambda:InvokedViaFunctionUrl": [],
+        "lambda:InvokedViaFunctionUrl": ["true"] if via_url else [],
         "s3:ResourceAccount": [{"Ref": "AWS::AccountId"}],
     }
 

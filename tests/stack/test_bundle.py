@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import subprocess
 import sys
 import zipfile
@@ -7,16 +8,25 @@ from pathlib import Path
 
 import pydantic_core
 import pytest
-from duetime.stacks.bundle import REQUIREMENTS, SERVICES
+from duetime.stacks.bundle import REQUIREMENTS, SERVICES, build_bundle
 from duetime.stacks.handler_bundle import build_handler
 from duetime.stacks.package import build_zips
-from duetime.stacks.packing import MAX_UNPACKED_BYTES, compiler
+from duetime.stacks.packing import MAX_UNPACKED_BYTES, PYTHON, compiler
 from duetime.stacks.rendering import render
 
 from duetime.config.file import Config, HandlerConfig
 from duetime.errors import DuetimeError, InvalidInput
 
-# The zip's one native module is for arm64, so this machine's build of it is put beside the zip's Python half.
+ELF_ARM64 = b"\xb7\x00"
+ENCRYPT = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from duetime.model.endpoint import Endpoint, Limits, Secrets
+from duetime.storage.encryption import Cipher
+cipher, endpoint = Cipher(bytes(32)), Endpoint(name="a", url="u", limits=Limits(), created_at=0, enabled_at=0)
+print(cipher.decrypt(cipher.encrypt(endpoint, Secrets("key"))).key)
+"""
+# Every cold start needs pydantic's native module. The zip's is for arm64, so this machine's is put in its place.
 IMPORT_ALL = """
 import importlib, importlib.util, json, pathlib, sys, zoneinfo
 folder, native, handlers, services = json.loads(sys.argv[1])
@@ -62,9 +72,10 @@ def test_every_handler_imports_from_the_zip_alone(package):
 
 def test_the_zip_is_for_lambda_and_holds_no_tools(package):
     names = zipfile.ZipFile(package / "bundle.zip").namelist()
-    assert [Path(name).name for name in names if name.endswith(".so")] == [
-        "_pydantic_core.cpython-313-aarch64-linux-gnu.so"
-    ]
+    native = {Path(name).name: (package / "unpacked" / name).read_bytes() for name in names if name.endswith(".so")}
+    assert {name.partition(".")[0] for name in native} == {"_pydantic_core", "_cffi_backend", "_rust"}
+    assert all(name.endswith((".cpython-313-aarch64-linux-gnu.so", ".abi3.so")) for name in native)
+    assert {code[18:20] for code in native.values()} == {ELF_ARM64}
     parts = {name.split("/")[1] for name in names if name.startswith("duetime/")}
     assert not parts & {"cli", "local", "testing", "stacks", "transfer", "reports"}
     assert not any(name.startswith("botocore/data/ec2") for name in names)
@@ -75,6 +86,14 @@ def test_the_zip_is_for_lambda_and_holds_no_tools(package):
 def test_modules_are_precompiled_and_never_checked(package):
     compiled = (package / "unpacked/duetime/engine/__pycache__/services.cpython-313.pyc").read_bytes()
     assert int.from_bytes(compiled[4:8], "little") == 0b01
+
+
+@pytest.mark.skipif(compiler() is None or sys.platform != "linux", reason="There is no Python 3.13 on Linux here.")
+def test_the_bundle_alone_can_encrypt(tmp_path):
+    build_bundle(tmp_path, platform.machine())
+    command = [compiler(), "-I", "-S", "-B", "-c", ENCRYPT, str(tmp_path)]
+    done = subprocess.run(command, env=os.environ | {"PYENV_VERSION": PYTHON}, capture_output=True, text=True)
+    assert done.stdout == "key\n", done.stderr
 
 
 def test_a_second_build_has_the_same_bytes(package, tmp_path):

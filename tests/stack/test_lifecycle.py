@@ -13,6 +13,8 @@ from duetime.stacks.doctor import Doctor
 from duetime.stacks.lifecycle import Lifecycle
 from duetime.stacks.rendering import BUNDLE, render
 
+from duetime import Scheduler
+from duetime.config.settings import endpoint_key_name
 from duetime.errors import DuetimeError, InvalidInput, StackNotFound
 from duetime.platform.aws import Aws
 from duetime.platform.host import Host
@@ -145,3 +147,17 @@ def test_doctor_finds_what_was_switched_off_by_hand(session, stack, deploy):
         "alarms": "warn",
     }
     assert ids["MinuteRule"] in found["rule"].remedy and ids["DeletionsMapping"] in found["mappings"].remedy
+
+
+def test_endpoints_outlive_a_destroy_unless_the_data_is_deleted(session, stack, tmp_path):
+    file, name = ConfigFile(tmp_path / "duetime.toml", ["https://example.com/*"]), stack.names.stack
+    stack.deploy(file, dry_run=False)
+    secret = Scheduler(name, session=session).endpoints.put("acme", "https://example.com/hook").secret
+    stack.destroy(waiting=0, delete_data=False)
+    stack.deploy(ConfigFile(file.path, []), dry_run=False)
+    assert Scheduler(name, session=session).endpoints.secret("acme") == secret
+
+    stack.destroy(waiting=0, delete_data=True)
+    ssm = session.client("ssm")
+    with pytest.raises(ssm.exceptions.ParameterNotFound):
+        ssm.get_parameter(Name=endpoint_key_name(name))

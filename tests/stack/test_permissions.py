@@ -148,6 +148,22 @@ def exercise_edits(runtime):
     wait(runtime, "1m")
 
 
+def exercise_endpoints(runtime):
+    scheduler = runtime.scheduler()
+    endpoints = scheduler.endpoints
+    endpoints.put("acme", "http://127.0.0.1:9/closed")
+    endpoints.rotate("acme")
+    assert endpoints.secret("acme") and [*endpoints.list()]
+    for precision in ("exact", "poll", "ttl"):
+        runtime.configure({})  # The functions share this process, and so the key that one of them has read.
+        scheduler.schedule("endpoint:acme", id=f"to-{precision}", after="1s", precision=precision, retry=1)
+        wait(runtime, "3m")
+        assert scheduler.get(f"to-{precision}").status == "failed"
+    endpoints.disable("acme")
+    endpoints.enable("acme")
+    endpoints.delete("acme")
+
+
 def exercise_audit(runtime, target):
     scheduler = runtime.scheduler()
     runtime.deletions.enable(False)
@@ -196,6 +212,7 @@ def test_every_call_is_covered_by_its_callers_role(batches_work):
         runtime.transport = record
         exercise(runtime, targets)
         exercise_edits(runtime)
+        exercise_endpoints(runtime)
         exercise_audit(runtime, targets[0])
     for function, call in calls:
         if call.operation != "CreateEventBus":
@@ -283,3 +300,26 @@ def test_the_audit_reads_only_the_tasks_tables_streams(resources):
         assert not permits(resources, "PollProcessorRole", action, "RunsTable.Arn/stream/any")
         for holder in ("ClientPolicy", "ApiPolicy", "QueueExecutorRole"):
             assert not permits(resources, holder, action, "TasksTable.Arn/stream/earlier")
+
+
+def test_only_a_client_makes_the_endpoints_key_and_nobody_replaces_it(resources):
+    key = ARN.format("ssm", f"parameter/duetime/{STACK}/endpoint-key")
+    assert permits(resources, "ClientPolicy", "ssm:PutParameter", key)
+    assert not permits(resources, "ClientPolicy", "ssm:PutParameter", key, overwrite=True)
+    assert not permits(resources, "ClientPolicy", "ssm:PutParameter", key.removesuffix("/endpoint-key"))
+    assert not permits(resources, "ApiPolicy", "ssm:GetParameter", key)
+    for function in EXECUTORS:
+        assert permits(resources, f"{function}Role", "ssm:GetParameter", key)
+        assert not permits(resources, f"{function}Role", "ssm:PutParameter", key)
+
+
+def test_sigv4_grants_executors_its_resources_and_no_direct_invoke(resources):
+    route, function = ARN.format("execute-api", "abc123/prod/POST/hooks/a"), ARN.format("lambda", "function:hooks")
+    for role in (f"{name}Role" for name in EXECUTORS):
+        assert permits(resources, role, "execute-api:Invoke", route)
+        assert not permits(resources, role, "execute-api:Invoke", route.replace("hooks", "admin"))
+        assert permits(resources, role, "lambda:InvokeFunctionUrl", function)
+        assert permits(resources, role, "lambda:InvokeFunction", function, via_url=True)
+        assert not permits(resources, role, "lambda:InvokeFunction", function)
+    assert not permits(resources, "TaskSchedulerRole", "execute-api:Invoke", route)
+    assert "execute-api" not in json.dumps(expand(Config(allow=["https://*"])))

@@ -26,7 +26,7 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             self.server.answer(self)
 
-    do_GET = do_PUT = do_POST
+    do_GET = do_DELETE = do_PUT = do_POST
 
     def reply(self, status, body=b"", **headers):
         self.send_response(status)

@@ -13,27 +13,28 @@ from urllib.parse import parse_qsl, unquote
 from aws_lambda_powertools.event_handler import LambdaFunctionUrlResolver, Response
 
 from duetime.api import problems, wire
-from duetime.api.operations import OPERATIONS, Fields, Operation
+from duetime.api.operation import Fields, Operation
+from duetime.api.operations import OPERATIONS
 from duetime.api.problems import MethodNotAllowed, NoSuchRoute, Problem
 from duetime.engine.services import current
 from duetime.errors import DuetimeError, InvalidInput
-from duetime.model.views import Task
+from duetime.model.views import EndpointInfo, Task
 from duetime.platform.aws import describe
 
 app = LambdaFunctionUrlResolver()
 
 
 def _route(operation: Operation) -> None:
-    @app.route(operation.path.format(id="<id>"), operation.method, operation_id=operation.name)
-    def serve(id: str | None = None) -> Response[str]:
+    @app.route(operation.path_with("<key>"), operation.method, operation_id=operation.name)
+    def serve(key: str | None = None) -> Response[str]:
         fields = _fields(operation)
-        if id is not None:
-            if "id" in fields:
-                raise InvalidInput("The id is in the path already. Give it only there.")
-            fields["id"] = unquote(id, errors="surrogateescape")
+        if key is not None and (field := operation.path_field):
+            if field in fields:
+                raise InvalidInput(f"The {field} is in the path already. Give it only there.")
+            fields[field] = unquote(key, errors="surrogateescape")
         result = operation.perform(fields)
-        status = HTTPStatus.CREATED if isinstance(result, Task) and result.created else HTTPStatus.OK
-        return Response(status.value, "application/json", wire.write(result))
+        status = HTTPStatus.CREATED if isinstance(result, Task | EndpointInfo) and result.created else HTTPStatus.OK
+        return Response(status.value, "application/json", wire.write(result), {"Cache-Control": "no-store"})
 
 
 def _fields(operation: Operation) -> Fields:
@@ -64,7 +65,7 @@ def _failed(error: Exception) -> Response[str]:
 
 def _unrouted(_: Exception) -> Response[str]:
     method, path = app.current_event.http_method, app.current_event.path
-    allowed = ", ".join(o.method for o in OPERATIONS if re.fullmatch(o.path.format(id="[^/]+"), path))
+    allowed = ", ".join(o.method for o in OPERATIONS if re.fullmatch(o.path_with("[^/]+"), path))
     if allowed and method not in allowed:
         return _problem(MethodNotAllowed(f"{path!r:.120} does not take {method}. Use {allowed}."), Allow=allowed)
     return _problem(

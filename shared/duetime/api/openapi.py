@@ -7,11 +7,11 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from duetime.api import problems
-from duetime.api.operations import OPERATIONS, Input, Operation
+from duetime.api.operation import Input, Operation
+from duetime.api.operations import OPERATIONS
 from duetime.api.problems import Problem
 
-_ID = {
-    "name": "id",
+_IN_PATH: dict[str, Any] = {
     "in": "path",
     "required": True,
     "description": "Percent-encoded, slashes too.",
@@ -56,11 +56,13 @@ def _describe(operation: Operation, schema_of: dict[Any, Any]) -> dict[str, Any]
     if operation.name == "create":
         responses["200"]["description"] = "The same request was stored before."
         responses["201"] = {"description": "Stored."} | content(operation.gives)
+    if operation.name == "put_endpoint":
+        responses["201"] = {"description": "Made, with its secret."} | content(operation.gives)
     responses["default"] = {"description": "Refused or failed."} | content(Problem, problems.MEDIA_TYPE)
     return {
         "operationId": operation.name,
         "summary": operation.summary,
-        "parameters": ([_ID] if operation.on_one_task else []) + _query(operation),
+        "parameters": ([{"name": operation.path_field} | _IN_PATH] if operation.path_field else []) + _query(operation),
         **({"requestBody": {"required": True} | content(operation.takes)} if _has_body(operation) else {}),
         "responses": responses,
     }

@@ -1,14 +1,14 @@
 """What the API can do. Routes, direct invokes and the OpenAPI file are all made from this table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, cast
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation, create_model
+from pydantic import BaseModel, Field, SkipValidation, create_model
 
+from duetime.api.endpoint_operations import ENDPOINT_OPERATIONS
+from duetime.api.operation import Fields, Input, Operation
 from duetime.api.problems import Problem
-from duetime.engine.services import current
 from duetime.errors import InvalidInput
 from duetime.model.filters import Filters
 from duetime.model.options import Name, Time, ZoneName
@@ -16,7 +16,6 @@ from duetime.model.request import NOT_UPDATED, Request
 from duetime.model.times import Duration
 from duetime.model.validation import validate
 from duetime.model.views import Attempt, Backfill, Cancellation, Page, Task, UpcomingRun, View
-from duetime.platform.aws import as_duetime_error
 from duetime.storage.store import Store
 from duetime.tasks import bulk, change, create, query
 from duetime.tasks.query import MAX_PAGE_TASKS
@@ -24,12 +23,6 @@ from duetime.tasks.upcoming import upcoming
 from duetime.tasks.validate import check_request
 
 MAX_BATCH_TASKS = 500
-
-Fields = dict[str, Any]
-
-
-class Input(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Batch(Input):
@@ -116,25 +109,6 @@ class BatchResult(View):
 
 class History(View):
     attempts: list[Attempt] = Field(description="The latest, oldest first.")
-
-
-@dataclass(frozen=True)
-class Operation:
-    name: str
-    method: str
-    path: str
-    summary: str
-    takes: type[BaseModel]  # This is the query of a GET, and the body of any other request.
-    gives: type[BaseModel]
-    run: Callable[[Store, Fields], BaseModel]
-
-    def perform(self, fields: Fields) -> BaseModel:
-        with as_duetime_error():
-            return self.run(current().store, fields)
-
-    @property
-    def on_one_task(self) -> bool:
-        return "{id}" in self.path
 
 
 def _create(store: Store, fields: Fields) -> Task:
@@ -229,4 +203,5 @@ OPERATIONS = (
     Operation("upcoming", "GET", "/upcoming", "List the runs that will be sent", Outlook, UpcomingRuns, _upcoming),
     Operation("erase_group", "POST", "/erase", "Erase every task of a group", Group, Changed, _erase_group),
     Operation("retry_failed", "POST", "/retry", "Retry every failed or retrying task", Retries, Changed, _retry_failed),
+    *ENDPOINT_OPERATIONS,
 )

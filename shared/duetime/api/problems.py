@@ -8,8 +8,10 @@ from duetime.api.wire import TooLarge
 from duetime.errors import (
     AwsError,
     DuetimeError,
+    EndpointNotFound,
     InvalidInput,
     NewerFormat,
+    SecretsUnreadable,
     TargetNotAllowed,
     TaskConflict,
     TaskNotFound,
@@ -33,10 +35,12 @@ STATUSES: dict[type[DuetimeError], HTTPStatus] = {
     TargetNotAllowed: HTTPStatus.FORBIDDEN,
     InvalidInput: HTTPStatus.BAD_REQUEST,
     TaskNotFound: HTTPStatus.NOT_FOUND,
+    EndpointNotFound: HTTPStatus.NOT_FOUND,
     NoSuchRoute: HTTPStatus.NOT_FOUND,
     MethodNotAllowed: HTTPStatus.METHOD_NOT_ALLOWED,
     TaskConflict: HTTPStatus.CONFLICT,
     NewerFormat: HTTPStatus.CONFLICT,
+    SecretsUnreadable: HTTPStatus.CONFLICT,
     AwsError: HTTPStatus.SERVICE_UNAVAILABLE,
     DuetimeError: HTTPStatus.INTERNAL_SERVER_ERROR,
 }

@@ -53,7 +53,9 @@ def _package(cli: Cli, file: ConfigFile, folder: Path) -> None:
 
 def destroy(
     cli: Cli,
-    delete_data: Annotated[bool, typer.Option("--delete-data", help="Delete the tasks and their history too.")] = False,
+    delete_data: Annotated[
+        bool, typer.Option("--delete-data", help="Delete tasks, history and endpoints too.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: DryRun = False,
 ) -> None:

@@ -32,6 +32,7 @@ COMMANDS = {
     "run": ("control:run", "Run a task now. A recurring task keeps its schedule."),
     "retry": ("control:retry", "Send failed or retrying tasks now."),
     "backfill": ("control:backfill", "Run a series' occurrences of a past period."),
+    "endpoint": ("endpoints", "Manage endpoints: named webhooks with secrets and limits of their own."),
     "import": ("transfer:import_", "Schedule tasks from a file. Safe to run again."),
     "export": ("transfer:export", "Write tasks to a file that `import` reads: by default, the unfinished."),
     "compare": ("compare:compare", "Show how punctual each precision has been, from CloudWatch."),
@@ -41,22 +42,40 @@ COMMANDS = {
     "doctor": ("deploy:doctor", "Check a live stack, and say how to mend each finding."),
     "recover": ("deploy:recover", "Replay failed stream batches, and take up missed plain rows."),
 }
+# These commands are groups. Each names a module, in which its own commands have their functions.
+SUBCOMMANDS = {
+    "endpoint": {
+        "put": ("put", "Make an endpoint, or change what is given. A limit of `none` removes it."),
+        "get": ("get", "Show an endpoint."),
+        "list": ("list_", "List endpoints by name."),
+        "secret": ("secret", "Print an endpoint's signing secret."),
+        "rotate": ("rotate", "Give an endpoint a new signing secret."),
+        "disable": ("disable", "Make an endpoint's tasks wait."),
+        "enable": ("enable", "Let an endpoint's tasks go."),
+        "delete": ("delete", "Delete an endpoint and its secrets."),
+    }
+}
 _SHARED_FLAGS = ("--json", "--local")
 _SHARED_WITH_VALUE = ("--stack", "--profile", "--region")
+
+
+def _name_first(args: list[str]) -> list[str]:
+    name = 0
+    while name < len(args) and args[name].partition("=")[0] in _SHARED_FLAGS + _SHARED_WITH_VALUE:
+        name += 2 if args[name] in _SHARED_WITH_VALUE else 1
+    shared, rest = args[:name], args[name:]
+    if rest in ([], ["--help"]):
+        return rest
+    return args if rest[0].startswith("-") else [rest[0], *shared, *rest[1:]]
 
 
 class _Commands(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """The options that every command takes may also come before its name."""
-        name = 0
-        while name < len(args) and args[name].partition("=")[0] in _SHARED_FLAGS + _SHARED_WITH_VALUE:
-            name += 2 if args[name] in _SHARED_WITH_VALUE else 1
         ctx.meta["json"] = "--json" in args
-        shared, rest = args[:name], args[name:]
-        if rest in ([], ["--help"]):
-            args = rest
-        elif not rest[0].startswith("-"):
-            args = [rest[0], *shared, *rest[1:]]
+        args = _name_first(args)
+        if args and args[0] in SUBCOMMANDS:
+            args = [args[0], *_name_first(args[1:])]
         return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
@@ -64,9 +83,11 @@ class _Commands(TyperGroup):
             from duetime.cli.flags import with_flags
 
             function, help = COMMANDS[name]
-            single = _new_app()
-            single.command(name, help=help)(with_flags(resolve_name(f"duetime.cli.{function}")))
-            self.add_command(typer.main.get_command(single), name)
+            loaded = _new_app(name=name, help=help, no_args_is_help=name in SUBCOMMANDS)
+            members = {sub: (f"{function}:{own}", line) for sub, (own, line) in SUBCOMMANDS.get(name, {}).items()}
+            for member, (path, line) in (members or {name: (function, help)}).items():
+                loaded.command(member, help=line)(with_flags(resolve_name(f"duetime.cli.{path}")))
+            self.add_command(typer.main.get_command(loaded), name)
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:

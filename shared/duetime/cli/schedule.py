@@ -9,6 +9,7 @@ import typer
 from duetime.cli.common import Cli, print_table, printable
 from duetime.errors import InvalidInput, TaskNotFound
 from duetime.model.payload import MAX_PAYLOAD_BYTES, JsonText
+from duetime.model.redaction import without_reply_text
 from duetime.model.request import Request
 from duetime.model.series import preview
 from duetime.model.times import MINUTE, format_ms, iso, parse_instant, parse_zone, to_datetime
@@ -26,7 +27,7 @@ SLOW_WAIT_INTERVAL_MS = 5000
 
 def schedule(
     cli: Cli,
-    target: Annotated[str, typer.Argument(help="An ARN, an https:// address, handler:NAME or log:")],
+    target: Annotated[str, typer.Argument(help="An ARN, an https:// address, endpoint:NAME, handler:NAME or log:")],
     payload: Payload = None,
     wait: Annotated[bool, typer.Option("--wait", help="Stay to show its first attempt.")] = False,
     **options: Annotated[Any, Request],
@@ -112,8 +113,9 @@ def _read_payload(path: Path) -> str:
 
 
 def firing_line(task_id: str, attempt: Attempt) -> str:
+    """These lines are `dev`'s log, so what a receiver said is left to `show`."""
     started = f"{attempt.started_at:%H:%M:%S.%f}"[:-3] if attempt.started_at else ""
     return printable(
         f"{started}Z {attempt.result} {task_id} (attempt {attempt.attempt}, by {attempt.path}, "
-        f"{format_ms(attempt.lateness_ms)} late) {attempt.error or ''}".rstrip()
+        f"{format_ms(attempt.lateness_ms)} late) {without_reply_text(attempt.error or '')}".rstrip()
     )

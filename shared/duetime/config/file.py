@@ -10,8 +10,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from duetime.config.settings import Behaviour, HandlerName, TargetSettings
+from duetime.config.sigv4 import check_grants
 from duetime.errors import InvalidInput
-from duetime.model.target import actions_for
+from duetime.model.target import ENDPOINT, actions_for
 from duetime.model.times import DAY, Duration, format_duration, millis
 from duetime.model.validation import validate
 
@@ -89,6 +90,7 @@ class Config(Behaviour):
 
     allow: list[Annotated[str, AfterValidator(_target_pattern)]] = Field(default_factory=lambda: ["log:"])
     targets: Mapping[str, TargetConfig] = Field(default_factory=dict)
+    sigv4: Annotated[dict[str, str], AfterValidator(check_grants)] = Field(default_factory=dict)
     handlers: dict[HandlerName, HandlerConfig] = Field(default_factory=dict)
     http_api: bool = False
     memory: Memory = 1024
@@ -123,6 +125,9 @@ class Config(Behaviour):
                 f"delivery_timeout must cover the longest handler timeout, {format_duration(self.longest_delivery)}. "
                 "Raise it, or remove it to have it follow."
             )
+        for pattern, target in self.targets.items():
+            if pattern.startswith(ENDPOINT.prefixes) and (target.signing_secrets or target.secret_headers):
+                raise ValueError(f"{pattern!r} cannot take the stack's secrets. Give each endpoint its own, with put.")
         if reserved := next((key for key in self.tags if key.lower().startswith("aws:")), None):
             raise ValueError(f"The tag {reserved!r} starts with aws:, which AWS reserves. Rename it.")
         return self

@@ -46,10 +46,13 @@ def _headers_of(target_options: Any) -> Mapping[str, Any]:
 
 def redacted(text: str, credentials: Iterable[str]) -> str:
     """Receivers often quote the credential that they refuse: whole or in part, and perhaps escaped."""
-    parts = {part for value in credentials for part in (value.strip(), *_LONG_PART.findall(value)) if part}
+    parts = {part for value in credentials for part in (value.strip(), *value.split()[-1:], *_LONG_PART.findall(value))}
     in_json = {json.dumps(part)[1:-1] for part in parts}
     forms = parts | in_json | {part.replace("/", "\\/") for part in in_json} | {quote(part, safe="") for part in parts}
-    return re.sub("|".join(map(re.escape, sorted(forms, key=len, reverse=True))), HIDDEN, text) if forms else text
+    found = sorted((form for form in forms if form and form in text), key=len, reverse=True)
+    # A short value may be a part of any word by chance.
+    patterns = [re.escape(form) if _LONG_PART.search(form) else rf"(?<!\w){re.escape(form)}(?!\w)" for form in found]
+    return re.sub("|".join(patterns), HIDDEN, text) if found else text
 
 
 def with_reply_text(error: str, text: str) -> str:

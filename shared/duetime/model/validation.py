@@ -1,5 +1,6 @@
-"""Turns pydantic's findings into one message that names each field and never quotes a payload."""
+"""Turns pydantic's findings into one message that names each field and never quotes a payload or a credential."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
@@ -12,6 +13,12 @@ from duetime.errors import InvalidInput
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_FINDINGS = 5
+
+# Whatever is given for these may be a credential, in whatever shape it comes.
+_MAY_HOLD_SECRETS = {"target_options", "headers", "secret_headers", "secret", "signing_secrets", "url"}
+_HEADERS = {"headers", "secret_headers"}
+# A key of any other form may be a whole header line, or a token.
+_OPTION_NAME = re.compile(r"[a-z_]{1,30}\d?|[A-Z][a-z]{0,15}(-[A-Z][a-z]{0,15}){0,3}")
 
 
 def validate(model: type[Model], fields: Mapping[str, Any], within: str = "") -> Model:
@@ -32,7 +39,13 @@ def _options_of(model: type[BaseModel], path: list[str]) -> list[str]:
 
 def _explain(model: type[BaseModel], finding: ErrorDetails, within: str) -> str:
     location = [str(part)[:80] for part in finding["loc"]]
-    name = ".".join([within, *location] if within else location)
+    path = [within, *location] if within else location
+    name = ".".join(path)
+    if among_headers := next((n + 1 for n, part in enumerate(path[:-1]) if part in _HEADERS), 0):
+        wrong = "a header's name" if path[-1] == "[key]" else "a header's value"
+        return f"{'.'.join(path[:among_headers])}: {wrong} cannot be used. {finding['msg']}."
+    if finding["type"] in ("extra_forbidden", "invalid_key") and within and not _OPTION_NAME.fullmatch(location[-1]):
+        return f"{within} has a key that is not an option. Use {', '.join(model.model_fields)}."
     if finding["type"] == "extra_forbidden":
         known = _options_of(model, location[:-1])
         close = get_close_matches(location[-1], known, n=1)
@@ -44,7 +57,8 @@ def _explain(model: type[BaseModel], finding: ErrorDetails, within: str) -> str:
         message = finding["msg"].removeprefix("Value error, ")
         return f"{name}: {message}" if name else message
     value = finding["input"]
-    if "headers" in location and location[-1] != "[key]":  # A header's value may be a credential.
+    quotable = isinstance(value, str | float | int) and _MAY_HOLD_SECRETS.isdisjoint(location)
+    if not quotable and finding["type"].startswith("string_") and isinstance(value, str):
         return f"{name}: {finding['msg']}."
-    shown = f"{value!r:.80}" if isinstance(value, str | float | int) else type(value).__name__
+    shown = f"{value!r:.80}" if quotable else type(value).__name__
     return f"{name}: {finding['msg']}, not {shown}."

@@ -97,6 +97,11 @@ def send(connections: Connections, target: Target, messages: Sequence[Message[We
     return [reply_for(target.kind, response, credentials, connections.host.now())]
 
 
+def endpoint_headers(connections: Connections, message: Message[WebhookOptions]) -> dict[str, str]:
+    """What a request to an endpoint would carry if it were sent now, less any SigV4 signature."""
+    return _headers(message, _of_endpoint(connections, message), connections.host.now())
+
+
 def _of_endpoint(connections: Connections, message: Message[WebhookOptions]) -> _Access:
     """A customer may choose the URL, so an endpoint gets none of the stack's secrets, and SigV4 only by request."""
     endpoint, secrets = message.endpoint, message.secrets

@@ -13,6 +13,7 @@ from duetime.model.times import to_datetime
 from duetime.targets.connections import Connections
 from duetime.targets.driver import Message
 from duetime.targets.sender import Sender
+from duetime.targets.webhook import endpoint_headers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,9 @@ class Delivery:
     run_id: str = field(repr=False)
     body: str = field(repr=False)  # This is the envelope, or with `raw` the payload alone.
     target_options: dict[str, Any] = field(repr=False)
+    # These two are given for an endpoint. The headers are signed, and their names are in lower case.
+    url: str | None = field(default=None, repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass
@@ -81,6 +85,8 @@ class CapturingSender(Sender):
                 run_id=task.run_id,
                 body=message.body,
                 target_options=task.options.target_options,
+                url=message.endpoint.url if message.endpoint else None,
+                headers=endpoint_headers(self.connections, message) if message.endpoint else {},
             )
         )
         return reply

@@ -9,15 +9,15 @@ from duetime.config.settings import Settings
 from duetime.errors import AwsError, InvalidInput, StackNotFound
 from duetime.model.request import Plan
 from duetime.model.state import TaskState
-from duetime.model.target import HANDLER, parse_target
+from duetime.model.target import ENDPOINT, HANDLER, parse_target
 from duetime.platform.aws import AWS_ERRORS, Aws, as_duetime_error
 from duetime.platform.host import Host
 from duetime.storage.store import Store
 from duetime.tasks.editor import Edit, Editor
-from duetime.tasks.validate import check_request
+from duetime.tasks.validate import check_request, require_endpoint
 from duetime.transfer.entries import Fields
 
-UNCHECKED = "which targets and handlers the stack allows, its default target, and which ids it has already"
+UNCHECKED = "which targets, handlers and endpoints the stack has, its default target, and which ids it has already"
 # This waits for a read that has been started, and gives the task that each id holds.
 Lookup = Callable[[], list[TaskState | None]]
 
@@ -29,13 +29,18 @@ class Destination:
         names = dict.fromkeys(("stack", "tasks_table", "runs_table", "queue_url"), "")
         lenient = {**names, "allow": ["*"], "delivery_timeout": "14m", "local": local}
         self._store, self._settings = store, store.settings if store else Settings.model_validate(lenient)
+        self._endpoints: set[str] = set()  # These have been seen to exist.
 
     def check(self, fields: Fields) -> Plan:
         settings = self._settings
         with suppress(InvalidInput):  # The check below reports it.
             if not self._store and (target := parse_target(str(fields.get("target")))).kind is HANDLER:
                 settings = settings.model_copy(update={"handlers": [target.name]})
-        return check_request(fields, settings)
+        plan = check_request(fields, settings)
+        if self._store and plan.spec.target.startswith(ENDPOINT.prefixes) and plan.spec.target not in self._endpoints:
+            require_endpoint(self._store, plan)
+            self._endpoints.add(plan.spec.target)
+        return plan
 
     def look_up(self, ids: Sequence[str]) -> Lookup:
         if not self._store:

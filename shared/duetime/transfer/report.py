@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from duetime.model.redaction import masked
 from duetime.model.state import TaskState
 from duetime.model.times import iso
 from duetime.transfer.export import json_text, request_for
@@ -12,8 +13,10 @@ from duetime.transfer.importer import Finding, Import
 
 
 def preview(task: TaskState, created: bool) -> str:
-    """A task as `export` would write it, with its state. One file gives one preview, whenever it is read."""
+    """A task as `export` would write it, with its state and no credentials. One file always gives one preview."""
     options = request_for(task, now=0)
+    if "target_options" in options:
+        options["target_options"] = masked(options["target_options"])
     if task.series and task.series.start == task.origin.created_at:
         del options["start"]
     return json_text({"id": task.id, "status": task.status, "due_at": iso(task.due), "created": created, **options})

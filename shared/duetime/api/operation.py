@@ -1,0 +1,40 @@
+"""One thing that the API can do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from duetime.engine.services import current
+from duetime.platform.aws import as_duetime_error
+from duetime.storage.store import Store
+
+Fields = dict[str, Any]
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    method: str
+    path: str
+    summary: str
+    takes: type[BaseModel]  # This is the query of a GET, and the body of any other request.
+    gives: type[BaseModel]
+    run: Callable[[Store, Fields], BaseModel]
+
+    def perform(self, fields: Fields) -> BaseModel:
+        with as_duetime_error():
+            return self.run(current().store, fields)
+
+    @property
+    def path_field(self) -> str | None:
+        """The field that the path carries: a task's `id`, or an endpoint's `name`."""
+        return self.path.partition("{")[2].partition("}")[0] or None
+
+    def path_with(self, text: str) -> str:
+        return self.path.format(id=text, name=text)
