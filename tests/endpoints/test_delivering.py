@@ -172,6 +172,16 @@ def test_a_process_that_has_the_key_outlasts_trouble_with_parameter_store(runtim
     assert (deliver().status, len(tap.calls)) == ("done", 1)
 
 
+def test_a_slow_parameter_store_delays_no_delivery_once_the_key_is_known(runtime, scheduler, endpoints, sites, deliver):
+    endpoints.put("acme", URL)
+    deliver()
+    scheduler.schedule("endpoint:acme", after="5m", id="t")
+    slow = [lambda call, transport: wait(runtime, "4s") or transport(call)]
+    tap = Tap(runtime, lambda call: b"endpoint-key" in call.body, slow)
+    wait(runtime, "6m")
+    assert ([attempt.lateness_ms for attempt in scheduler.history("t")], len(tap.calls)) == ([0], 1)
+
+
 def test_a_cold_start_does_not_load_the_cipher():
     program = "import sys, duetime.functions.queue_executor.handler; print('cryptography' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"

@@ -74,6 +74,17 @@ def test_the_released_client_cannot_erase_a_later_option(released, later):
     assert later.show("kept")["colour"] is None
 
 
+def test_the_released_client_leaves_endpoints_and_their_tasks_whole(released, later):
+    scheduler = later.dev.scheduler
+    secret = scheduler.endpoints.put("acme", "http://127.0.0.1:9/closed").secret
+    scheduler.schedule("endpoint:acme", id="to-acme", after="1d", target_options={"method": "GET"})
+    edits = "scheduler.pause('to-acme'); scheduler.resume('to-acme'); scheduler.reschedule('to-acme', after='9d')"
+    assert "endpoint:acme" in as_released(released, later, f"{edits}; print(scheduler.get('to-acme').target)")
+    task = scheduler.get("to-acme")
+    assert (task.status, task.target, task.target_options) == ("scheduled", "endpoint:acme", {"method": "GET"})
+    assert scheduler.endpoints.secret("acme") == secret
+
+
 @pytest.mark.parametrize(
     ("edits", "by_hand"),
     [

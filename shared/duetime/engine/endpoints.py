@@ -9,6 +9,7 @@ from duetime.errors import InvalidInput, SecretsUnreadable
 from duetime.model.endpoint import Endpoint, Secrets
 from duetime.model.outcome import Reply
 from duetime.model.target import ENDPOINT
+from duetime.storage.encryption import Cipher
 from duetime.targets.addresses import check_endpoint
 from duetime.targets.driver import failure
 
@@ -38,21 +39,29 @@ def _name_needed(decision: Decision) -> str | None:
 def _look_up(services: Services, names: list[str]) -> dict[str, Found]:
     try:
         endpoints = services.store.endpoints.read(names)
-        return {name: _with_secrets(services, name, endpoints.get(name)) for name in names}
+        cipher = services.store.endpoint_key.cipher(hurry=True) if endpoints else None
+    except SecretsUnreadable as error:
+        return {name: failure(str(error), lasting=False) if name in endpoints else _missing(name) for name in names}
     except Exception as error:
         return dict.fromkeys(names, error)
+    usable = {name: _with_secrets(services, endpoint, cipher) for name, endpoint in endpoints.items() if cipher}
+    return {name: usable.get(name) or _missing(name) for name in names}
 
 
-def _with_secrets(services: Services, name: str, endpoint: Endpoint | None) -> Found:
-    if endpoint is None:
-        return failure(f"There is no endpoint {name!r}. Put it, and retry the task.", lasting=True)
+def _missing(name: str) -> Reply:
+    return failure(f"There is no endpoint {name!r}. Put it, and retry the task.", lasting=True)
+
+
+def _with_secrets(services: Services, endpoint: Endpoint, cipher: Cipher) -> Found:
     try:
-        secrets = services.store.endpoint_key.cipher().decrypt(endpoint)
+        secrets = cipher.decrypt(endpoint)
         check_endpoint(endpoint, services.settings)
     except SecretsUnreadable as error:
         return failure(str(error), lasting=False)
     except InvalidInput as error:
         return failure(str(error), lasting=True)
+    except Exception as error:
+        return error
     return endpoint, secrets
 
 

@@ -43,7 +43,8 @@ def _explain(model: type[BaseModel], finding: ErrorDetails, within: str) -> str:
     name = ".".join(path)
     if among_headers := next((n + 1 for n, part in enumerate(path[:-1]) if part in _HEADERS), 0):
         wrong = "a header's name" if path[-1] == "[key]" else "a header's value"
-        return f"{'.'.join(path[:among_headers])}: {wrong} cannot be used. {finding['msg']}."
+        named = among_headers + bool(_OPTION_NAME.fullmatch(path[among_headers]))
+        return f"{'.'.join(path[:named])}: {wrong} cannot be used. {finding['msg']}."
     if finding["type"] in ("extra_forbidden", "invalid_key") and within and not _OPTION_NAME.fullmatch(location[-1]):
         return f"{within} has a key that is not an option. Use {', '.join(model.model_fields)}."
     if finding["type"] == "extra_forbidden":

@@ -26,6 +26,7 @@ KEY_BYTES = 32
 NONCE_BYTES = 12
 # Destroying a stack and deploying it anew takes longer, so nothing is encrypted under the key of the old one.
 KEY_MAX_AGE_MS = MINUTE
+REFRESH_WAIT_SECONDS = 0.1
 
 
 class Cipher:
@@ -74,9 +75,12 @@ class EndpointKey:
         self._lookup: tuple[int, Job[Cipher | None]] | None = None
         self._last: Cipher | None = None
 
-    def cipher(self, *, create: bool = False) -> Cipher:
-        """Raises SecretsUnreadable if there is no key, and AWS's error if it has never been read."""
-        cipher = self._shared_look_up()
+    def cipher(self, *, create: bool = False, hurry: bool = False) -> Cipher:
+        """Raises SecretsUnreadable if there is no key, and AWS's error if it has never been read.
+
+        With `hurry`, a slow look-up is not waited for if the key is known from an earlier one.
+        """
+        cipher = self._shared_look_up(self._last if hurry else None)
         if cipher is None and create:
             ssm = self._aws.client("ssm")
             with suppress(ssm.exceptions.ParameterAlreadyExists):  # Another client was first, and its key stands.
@@ -94,7 +98,7 @@ class EndpointKey:
             )
         return cipher
 
-    def _shared_look_up(self) -> Cipher | None:
+    def _shared_look_up(self, fallback: Cipher | None) -> Cipher | None:
         """Threads share one request, because Parameter Store would throttle a burst of them."""
         now = self._host.now()
         with self._lock:
@@ -103,11 +107,13 @@ class EndpointKey:
             _, job = self._lookup
         cipher = None
         try:
-            cipher = job.result()
-            return cipher
+            cipher = job.result(REFRESH_WAIT_SECONDS if fallback else None)
+        except TimeoutError:
+            cipher = fallback
         finally:
             if cipher is None:  # Only a key is worth remembering.
                 self._lookup = None
+        return cipher
 
     def _look_up(self) -> Cipher | None:
         ssm = self._aws.client("ssm")
