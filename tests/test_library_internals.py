@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import re
+from functools import partial
 
 import pytest
 import urllib3
@@ -31,6 +33,14 @@ def test_botocore_sends_the_statements_that_it_was_not_asked_to_rebuild():
     for client in (session.client("dynamodb"), Aws(session).client("dynamodb")):
         client.batch_execute_statement(Statements=statements)
     assert [json.loads(call.body) for call in calls] == [{"Statements": statements}] * 2
+
+
+def test_botocore_sends_the_keys_that_it_was_not_asked_to_rebuild():
+    calls, keys = [], {"tasks": {"Keys": [{"id": {"S": "é"}}], "ConsistentRead": True}}
+    session = local_session(lambda call: calls.append(call) or Answer(200, {}, b"{}"))
+    for client in (session.client("dynamodb"), Aws(session).client("dynamodb")):
+        client.batch_get_item(RequestItems=keys)
+    assert [json.loads(call.body) for call in calls] == [{"RequestItems": keys}] * 2
 
 
 def test_urllib3_opens_sockets_through_the_classes_and_the_method_that_the_address_guard_replaces():
@@ -78,6 +88,36 @@ def test_a_cached_statement_is_what_ministack_would_parse(text):
     parse = statements.cached(dynamodb.parse_partiql_statement)
     for parameters in ([{"S": "a"}, {"N": "1"}], [{"S": "b"}, {"N": "2"}], [{"S": "c"}, {"S": "d"}]):
         assert parse(text, parameters) == dynamodb.parse_partiql_statement(text, parameters)
+
+
+def test_ministack_uses_only_deepcopy_of_the_module_that_is_replaced():
+    assert {*re.findall(r"\bcopy\.(\w+)", inspect.getsource(dynamodb))} == {"deepcopy"}
+
+
+def test_statements_that_share_a_parse_keep_their_own_values(runtime):
+    table, ask = runtime.settings.runs_table, partial(runtime.emulator.ask, "dynamodb")
+    for text in (
+        "INSERT INTO \"{}\" VALUE {{'id':?,'key':'k','n':'old','gone':1}}",
+        'UPDATE "{}" SET n=? REMOVE gone WHERE id=? AND "key"=\'k\' AND other IS MISSING',
+    ):
+        batch = [{"Statement": text.format(table), "Parameters": [{"S": id}] * text.count("?")} for id in "abc"]
+        ask("BatchExecuteStatement", Statements=batch)
+    for id in "abc":
+        key = {"id": {"S": id}, "key": {"S": "k"}}
+        assert ask("GetItem", TableName=table, Key=key)["Item"] == key | {"n": {"S": id}}
+
+
+def test_ministack_reads_only_the_partition_of_an_index_that_is_queried(runtime):
+    class NeverWalked(dict):
+        __iter__ = items = keys = values = None
+
+    scheduler = runtime.scheduler()
+    scheduler.schedule_many({"target": "log:", "after": "1d", "id": group, "group": group} for group in "ab")
+    assert [task.id for task in scheduler.list(group="a")] == ["a"]
+    table = dynamodb._tables[runtime.settings.tasks_table]
+    table["items"] = NeverWalked(table["items"])
+    scheduler.schedule("log:", after="2d", id="c", group="a")
+    assert [task.id for task in scheduler.list(group="a")] == ["a", "c"]
 
 
 def test_ministack_leaves_the_tokens_that_are_cached_as_they_were(runtime):

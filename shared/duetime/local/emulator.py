@@ -7,10 +7,12 @@ module imports it, and tests/test_library_internals.py holds what is used.
 
 import json
 import logging
+import pickle
 import threading
 from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -37,8 +39,17 @@ _MODULES = {
 }
 _TARGET_PREFIXES = {"dynamodb": "DynamoDB_20120810", "sqs": "AmazonSQS", "ssm": "AmazonSSM"}
 _SET_ITEM, _REMOVE_ITEM = dynamodb._set_item, dynamodb._remove_item
-# MiniStack parses an expression anew for every item that it meets. These functions are pure.
-_PARSERS = {name: vars(dynamodb)[name] for name in ("_tokenize", "_condition_syntax_error", "parse_partiql_statement")}
+# Each of these names in MiniStack is wrapped in something that gives the same results sooner.
+_SPEED_UPS: dict[str, Callable[[Any], Any]] = {
+    # It parses an expression anew for every item that it meets. These functions are pure.
+    "_tokenize": lru_cache(maxsize=256),
+    "_condition_syntax_error": lru_cache(maxsize=256),
+    "parse_partiql_statement": statements.cached,
+    "_parse_partiql": statements.remembering_last,
+    # It copies an item twice for each update. Only its own data is unpickled.
+    "copy": lambda _: SimpleNamespace(deepcopy=lambda value: pickle.loads(pickle.dumps(value))),
+}
+_ORIGINALS = {name: vars(dynamodb)[name] for name in _SPEED_UPS}
 
 
 class Call(NamedTuple):
@@ -84,12 +95,11 @@ class Emulator:
         _import_gateway()
         # MiniStack's own stream leaves out PartiQL writes and TTL deletions, so changes are taken at the source.
         dynamodb._set_item, dynamodb._remove_item = self._set_item, self._remove_item
-        for name, parse in _PARSERS.items():
-            setattr(dynamodb, name, (statements.cached if "partiql" in name else lru_cache(maxsize=256))(parse))
+        vars(dynamodb).update({name: wrap(_ORIGINALS[name]) for name, wrap in _SPEED_UPS.items()})
 
     def close(self) -> None:
         dynamodb._set_item, dynamodb._remove_item = _SET_ITEM, _REMOVE_ITEM
-        vars(dynamodb).update(_PARSERS)
+        vars(dynamodb).update(_ORIGINALS)
         for module in self._modules.values():
             getattr(module, "reset", lambda: None)()
 

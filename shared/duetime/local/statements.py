@@ -28,14 +28,32 @@ def cached(parse: Parse) -> Parse:
     return parse_cached
 
 
+def remembering_last(parse: Parse) -> Parse:
+    """A batch checks a statement and then runs it, with the very same list of parameters."""
+    last: tuple[str, Parameters, Any] = "", [], None
+
+    def parse_unless_last(text: str, parameters: Parameters) -> Any:
+        nonlocal last
+        if parameters is not last[1] or text != last[0]:
+            last = text, parameters, parse(text, parameters)
+        return last[2]
+
+    return parse_unless_last
+
+
 def _builder(node: Any, unplaced: dict[int, int]) -> Build:
-    """A function that makes a fresh copy of the node, with real parameters where the placeholders are."""
+    """A function that copies the node, with real parameters where the placeholders are."""
     if (position := unplaced.pop(id(node), None)) is not None:
         return lambda parameters: parameters[position]
     if isinstance(node, dict):
         members = [(name, _builder(member, unplaced)) for name, member in node.items()]
         return lambda parameters: {name: build(parameters) for name, build in members}
-    if isinstance(node, list | tuple):
+    if isinstance(node, list | tuple) and _holds_a_dict(node):
         builds = [_builder(member, unplaced) for member in node]
         return lambda parameters: type(node)([build(parameters) for build in builds])
     return lambda _: node
+
+
+def _holds_a_dict(node: Any) -> bool:
+    """Every value is a dict. The rest of a parse is names and operators, which MiniStack never changes."""
+    return isinstance(node, dict) or (isinstance(node, list | tuple) and any(map(_holds_a_dict, node)))

@@ -69,15 +69,19 @@ class Aws:
             raise AwsError(f"{error}. Write AWS_ENDPOINT_URL as http://HOST:PORT, or unset it.") from error
         for event in ("before-parse.dynamodb", "before-parse.dynamodb-streams"):
             client.meta.events.register(event, _keep_wire_json)
-        client.meta.events.register("before-parameter-build.dynamodb.BatchExecuteStatement", _take_request)
-        client.meta.events.register("before-call.dynamodb.BatchExecuteStatement", _put_request)
+        for operation in ("BatchExecuteStatement", "BatchGetItem"):
+            client.meta.events.register(f"before-parameter-build.dynamodb.{operation}", _take_request)
+            client.meta.events.register(f"before-call.dynamodb.{operation}", _put_request)
         return client
 
 
 def _take_request(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
-    """Statements hold only strings and numbers, so they are DynamoDB's JSON already. botocore would rebuild it."""
+    """Statements and keys hold only strings and numbers, so they are DynamoDB's JSON. botocore would rebuild it."""
     context["duetime_body"] = json.dumps(params).encode()
+    tables = params.get("RequestItems")
     params.clear()
+    if tables:  # botocore chooses the endpoint by their names.
+        params["RequestItems"] = {table: {} for table in tables}
 
 
 def _put_request(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
