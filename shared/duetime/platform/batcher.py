@@ -34,17 +34,28 @@ class Batcher(Generic[T]):
 
         No thread is started for this, so it cannot wait on a pool that its own callers have filled.
         """
+        led: _Batch[T] | None = None
         with self._lock:
-            if self._open and len(self._open.items) + len(items) > self._size:
-                self._close()
-            leads = self._open is None
-            batch = self._open = self._open or _Batch([], self._host.signal(), self._host.signal())
-            batch.items += items
-            if not self._writing or len(batch.items) >= self._size:
-                self._close()
-        if not leads:
-            batch.written.wait()
-            return []
+            # What does not fit in the open batch starts the next one, so that every request is full.
+            joined, room = self._open, self._size - len(self._open.items) if self._open else 0
+            if joined:
+                self._add(joined, items[:room])
+            if len(items) > room:
+                led = _Batch([], self._host.signal(), self._host.signal())
+                self._add(led, items[room:])
+        if led:
+            self._lead(led)
+        if joined:
+            joined.written.wait()
+        return led.items if led else []
+
+    def _add(self, batch: _Batch[T], items: Sequence[T]) -> None:
+        self._open = batch
+        batch.items += items
+        if not self._writing or len(batch.items) >= self._size:
+            self._close()
+
+    def _lead(self, batch: _Batch[T]) -> None:
         batch.ready.wait(MAX_GATHERING_SECONDS)
         with self._lock:
             if self._open is batch:
@@ -57,7 +68,6 @@ class Batcher(Generic[T]):
                 self._writing -= 1
                 if not self._writing:
                     self._close()
-        return batch.items
 
     def _close(self) -> None:
         if self._open:
