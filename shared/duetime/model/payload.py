@@ -37,7 +37,9 @@ def payload_text(payload: Any) -> str:
     if isinstance(payload, JsonText):
         text = payload.text.strip()
         _check_size(len(text))
-        _check_shape(_parse(text))
+        value = _parse(text)
+        if text.count("[") + text.count("{") > MAX_NESTING:  # Parsed text can be at fault only in its depth.
+            _check_shape(value)
     else:
         _check_shape(payload)
         try:

@@ -10,6 +10,7 @@ from dataclasses import fields
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import from_json
 
 from duetime.errors import InvalidInput
 from duetime.model import first_release
@@ -17,7 +18,8 @@ from duetime.model.options import Options
 from duetime.model.payload import JsonText, loose_json, payload_text
 from duetime.model.retry import Retry
 from duetime.model.series import Series
-from duetime.model.state import Arming, Origin, Progress, TaskState, Ticket
+from duetime.model.state import Arming, Origin, Progress, Spec, TaskState, Ticket
+from duetime.model.status import Status
 from duetime.model.times import MAX_EPOCH_SECONDS, SECOND, millis
 from duetime.storage import attributes as a
 from duetime.storage.dynamo import Item, number, text
@@ -50,19 +52,20 @@ _STORED_NAMES = {
     "changed_at": "changed",
     "replaced_tickets": "follows",
 }
-_PARTS = {
-    "spec": ("request_digest", "series"),
-    "options": tuple(Options.model_fields),
-    "arming": tuple(field.name for field in fields(Arming)),
-    "progress": tuple(field.name for field in fields(Progress)),
-    "origin": tuple(field.name for field in fields(Origin)),
-}
-_PLACES = {_STORED_NAMES.get(name, name): (part, name) for part, names in _PARTS.items() for name in names}
+# The parts are converted side by side. Within a task, pydantic would build each one's default and compare the two.
+_PARTS = TypeAdapter(tuple[str, Series | None, Options, Arming, Progress, Origin])
+_NAMES = (
+    ("request_digest", "series"),
+    Options.model_fields,
+    *([field.name for field in fields(part)] for part in (Arming, Progress, Origin)),
+)
+_PLACES = {_STORED_NAMES.get(name, name): (part, name) for part, names in enumerate(_NAMES) for name in names}
 _KNOWN: Shape = dict.fromkeys(_PLACES, ()) | {
     "retry": tuple(Retry.model_fields),
     "series": tuple(field.name for field in fields(Series)),
 }
-_TASK = TypeAdapter(TaskState)
+_NO_OPTIONS, _NO_PROGRESS = Options(), Progress()
+_INSTANTS = range(2 * MAX_EPOCH_SECONDS * SECOND)
 _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -87,31 +90,17 @@ def decode(task_id: str, item: Item) -> tuple[TaskState, bool]:
     """The task, and whether its row needs rewriting. Raises LookupError, TypeError or ValueError if damaged."""
     if int(item[a.FORMAT]["N"]) != a.FORMAT_VERSION:
         raise ValueError
-    state = _object(json.loads(item[a.STATE]["S"]))
+    state = _object(from_json(item[a.STATE]["S"]))
     resume_at = state.pop("resume_at", None)
     stored, unknown_state = _split(state, _KNOWN)
     unknown, note = {a.STATE: unknown_state}, None
     if a.ADDED in item:
-        added = _object(json.loads(item[a.ADDED]["S"])).get(_identity(state), {})
+        added = _object(from_json(item[a.ADDED]["S"])).get(_identity(state), {})
         note = _object(added).pop(first_release.NOTE, None)
         known, unknown[a.ADDED] = _split(added, _KNOWN)
         stored = _merge(stored, known)
-    if stored.get("expires_after") is not None:
-        stored["expires_after"] /= SECOND
-    parts: dict[str, Fields] = {part: {} for part in _PARTS}
-    for stored_name, value in stored.items():
-        part, name = _PLACES[stored_name]
-        parts[part][name] = value
-    # A bad edit to a plain row is reported later, when the edit is taken up.
-    lenient = stored.get("plain") or stored.get("unusable")
-    message = target_and_payload(item) if lenient else {"target": item[a.TARGET]["S"], "payload": read_payload(item)}
-    parts["spec"] |= message | {"options": parts.pop("options")}
-    ticket = Ticket.from_key(item[a.TICKET]["S"])
-    task = _TASK.validate_python(
-        {"id": task_id, "status": item[a.STATUS]["S"], "ticket": ticket, "unknown": unknown, **parts}
-    )
-    in_range = all(0 <= instant < 2 * MAX_EPOCH_SECONDS * SECOND for instant in (task.due, task.arming.fire_at))
-    if not in_range or ticket.key != item[a.TICKET]["S"]:
+    task = _task_of(task_id, item, stored, unknown)
+    if task.due not in _INSTANTS or task.arming.fire_at not in _INSTANTS or task.ticket.key != item[a.TICKET]["S"]:
         raise ValueError
     if task.series:
         task.series.check()
@@ -135,11 +124,42 @@ def target_and_payload(item: Item) -> Fields:
 
 def _fields_of(task: TaskState) -> Fields:
     """Fields at their defaults are left out, because every byte of a row is billed."""
-    parts = _TASK.dump_python(task, mode="json", exclude_defaults=True, exclude={"failed_runs"})
-    parts["options"] = parts["spec"].get("options", {})
-    if task.options.expires_after:
-        parts["options"]["expires_after"] = millis(task.options.expires_after)
-    return {stored: parts[part][name] for stored, (part, name) in _PLACES.items() if name in parts.get(part, ())}
+    spec = task.spec
+    given = spec.request_digest, spec.series, spec.options, task.arming, task.progress, task.origin
+    request_digest, series, *parts = _PARTS.serializer.to_python(given, mode="json", exclude_defaults=True)
+    asked = {name: value for name, value in (("request_digest", request_digest), ("series", series)) if value}
+    stored = {_STORED_NAMES.get(name, name): value for part in (asked, *parts) for name, value in part.items()}
+    if spec.options.expires_after:
+        stored["expires_after"] = millis(spec.options.expires_after)
+    return stored
+
+
+def _task_of(task_id: str, item: Item, stored: Fields, unknown: dict[str, Fields]) -> TaskState:
+    if stored.get("expires_after") is not None:
+        stored["expires_after"] /= SECOND
+    parts: list[Any] = [{}, {}, {}, {}, {}]
+    for stored_name, value in stored.items():
+        part, name = _PLACES[stored_name]
+        parts[part][name] = value
+    # A bad edit to a plain row is reported later, when the edit is taken up.
+    lenient = stored.get("plain") or stored.get("unusable")
+    message = target_and_payload(item) if lenient else {"target": item[a.TARGET]["S"], "payload": read_payload(item)}
+    ticket, status = Ticket.from_key(item[a.TICKET]["S"]), Status(item[a.STATUS]["S"])
+    asked, options, arming, progress, origin = parts
+    options, progress = options or _NO_OPTIONS, progress or _NO_PROGRESS
+    given = asked.get("request_digest", ""), asked.get("series"), options, arming, progress, origin
+    request_digest, series, options, arming, progress, origin = _PARTS.validator.validate_python(given)
+    spec = Spec(**message, options=options, series=series, request_digest=request_digest)
+    return TaskState(
+        id=task_id,
+        status=status,
+        ticket=ticket,
+        spec=spec,
+        arming=arming,
+        progress=progress,
+        origin=origin,
+        unknown=unknown,
+    )
 
 
 def _identity(state: Fields) -> str:
