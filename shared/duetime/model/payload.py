@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from pydantic_core import from_json
+
 from duetime.errors import InvalidInput
 
 MAX_PAYLOAD_BYTES = 256 * 1024
@@ -59,10 +61,14 @@ def payload_text(payload: Any) -> str:
 
 def canonical(text: str) -> str:
     """The same text for payloads that differ only in spacing and key order."""
-    return SORTED_JSON.encode(json.loads(text))
+    return SORTED_JSON.encode(_parse(text))
 
 
 def _parse(text: str) -> Any:
+    try:
+        return from_json(text, allow_inf_nan=False)
+    except (TypeError, ValueError):
+        pass  # Python's parser is slower, but it takes lone surrogates and explains better.
     try:
         return _STRICT.decode(text)
     except RecursionError:

@@ -1,7 +1,7 @@
 """A request to schedule a task: the one validation behind the client, the API, imports and plain rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 from typing import Any, get_args, get_origin
@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field
 
 from duetime.errors import InvalidInput
+from duetime.model.copying import replace
 from duetime.model.digest import digest, stable_number
 from duetime.model.options import Name, Options, Time, ZoneName
 from duetime.model.payload import SORTED_JSON, JsonText, canonical, payload_text
@@ -195,7 +196,7 @@ def make_plan(request: Request) -> Plan:
 
 def _digest(request: Request, payload: str, at: int | None, series: Series | None) -> str:
     """Options at their defaults are left out, so that adding an option changes no stored digest."""
-    asked = request.model_dump(mode="json", exclude_defaults=True, include=_DIGESTED)
+    asked = request.model_dump(mode="json", exclude_defaults=True, include=_DIGESTED & request.model_fields_set)
     if not asked.get("retry"):
         asked.pop("retry", None)
     when = {name: value for name, value in vars(series).items() if value} if series else at
