@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -97,7 +97,8 @@ class Dev:
     def _answer(self, call: Call) -> Answer:
         if call.operation == "DescribeEventBus":  # AWS takes a name or an ARN, but the emulator takes only a name.
             call = call._replace(body=call.body.replace(_BUS_ARN_PREFIX, b""))
-        answer = self.runtime.answer(call)
+        with self._journal.one_commit() if call.operation == "BatchExecuteStatement" else nullcontext():
+            answer = self.runtime.answer(call)
         self._journal.keep_if_set_up(call, answer)
         return answer
 

@@ -6,6 +6,8 @@ The queues, topics and other targets that users set up are kept as the requests 
 import json
 import re
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -53,6 +55,16 @@ class Journal:
                     item[runs.LEASE] = number(0)  # Its holder ended with the last process.
                 emulator.ask("dynamodb", "PutItem", TableName=table, Item=item)
         emulator.listeners.append(self._keep)
+
+    @contextmanager
+    def one_commit(self) -> Iterator[None]:
+        """The writes made within reach the file together, before any other request can see them."""
+        with self._runtime.emulator.lock:
+            self._file.execute("BEGIN")
+            try:
+                yield
+            finally:
+                self._file.commit()
 
     def keep_if_set_up(self, call: Call, answer: Answer) -> None:
         if call.service not in _SET_UP_SERVICES or answer.status != 200:

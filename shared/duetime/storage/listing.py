@@ -33,7 +33,7 @@ class Listing:
     def shows(self, task: TaskState) -> bool:
         """Whether the task has reached its group's index."""
         partition = a.partition_of(task.options.group or "", task.id, a.LISTING_SHARDS)
-        return any(self._entries(a.GROUP, partition, order_key(task), order_key(task), INDEX_PAGE_ENTRIES))
+        return any(self._entries(a.GROUP, partition, (order_key(task), order_key(task)), INDEX_PAGE_ENTRIES))
 
     def _from_index(self, filters: Filters, after: str | None, page_size: int) -> Iterator[list[tuple[str, Row]]]:
         low = max(f"{after}!" if after else "", f"{filters.due_range.start:014d}")
@@ -41,9 +41,11 @@ class Listing:
         if low > high:
             return
         index, name = (a.GROUP, filters.group) if filters.group else (a.FAILED, filters.status or "")
+        # The emulator tests a range against the whole partition for each page, so a needless one is left out.
+        between = (low, high) if after or filters.due_range != Filters().due_range else None
 
         def open_shard(shard: int) -> Iterator[Item]:
-            items = self._entries(index, a.partition(name, shard), low, high, max(page_size, INDEX_PAGE_ENTRIES))
+            items = self._entries(index, a.partition(name, shard), between, max(page_size, INDEX_PAGE_ENTRIES))
             return chain([*islice(items, 1)], items)  # This reads the first pages side by side.
 
         shards = self._dynamo.host.gather(open_shard, range(a.LISTING_SHARDS))
@@ -52,12 +54,16 @@ class Listing:
             rows = self._tasks.read([entry[a.ID]["S"] for entry in batch])
             yield [(entry[a.ORDER]["S"], row) for entry, row in zip(batch, rows, strict=True)]
 
-    def _entries(self, index: str, partition: str, low: str, high: str, page_size: int) -> Iterator[Item]:
+    def _entries(self, index: str, partition: str, between: tuple[str, str] | None, page_size: int) -> Iterator[Item]:
         """Each of the two indexes is named after its partition key."""
+        condition, values = f"{index} = :key", {":key": text(partition)}
+        if between:
+            condition += f" AND {a.ORDER} BETWEEN :low AND :high"
+            values |= {":low": text(between[0]), ":high": text(between[1])}
         return self._dynamo.query(
             TableName=self._table,
             IndexName=index,
-            KeyConditionExpression=f"{index} = :key AND {a.ORDER} BETWEEN :low AND :high",
-            ExpressionAttributeValues={":key": text(partition), ":low": text(low), ":high": text(high)},
+            KeyConditionExpression=condition,
+            ExpressionAttributeValues=values,
             Limit=page_size,
         )
