@@ -6,16 +6,18 @@ from collections import deque
 from typing import Any
 
 from duetime.local import stack_template
-from duetime.local.emulator import Emulator, ItemChange
+from duetime.local.emulator import Answer, Call, Emulator, ItemChange
 from duetime.local.hosts import LocalHost
 from duetime.local.lambdas import Lambdas
 from duetime.local.stack_template import Source
 from duetime.model.times import MINUTE, SECOND
+from duetime.platform.host import Signal
 from duetime.storage.attributes import ID
 
 Record = dict[str, Any]
 
 MAX_QUEUE_INVOCATIONS = 50
+MAX_LONG_POLL_SECONDS = 20
 
 
 def stream_record(change: ItemChange, sequence: int, now: int) -> Record:
@@ -101,14 +103,49 @@ class QueueMapping:
         self._host, self._lambdas, self.source, self._emulator, self.url = (host, lambdas, source, emulator, url)
         self._enabled = True
         self._running = 0
+        self._long_polls: list[Signal] = []
         self.concurrency = MAX_QUEUE_INVOCATIONS
 
-    def note_sent(self, body: bytes) -> None:
-        """Take note of a SendMessage or SendMessageBatch request that has been carried out."""
-        request = json.loads(body)
-        if request["QueueUrl"] == self.url:
-            for delay in sorted({entry.get("DelaySeconds", 0) for entry in request.get("Entries", [request])}):
-                self._host.call_at(self._host.now() + delay * SECOND + bool(delay), self._poll)
+    def handle(self, call: Call) -> Answer:
+        """Carry out an SQS request, and look at the queue again when it may have made a message appear."""
+        watched = call.operation.startswith(("SendMessage", "ReceiveMessage", "ChangeMessageVisibility"))
+        request = _parsed(call.body) if watched else {}
+        if request.get("QueueUrl") != self.url:
+            return self._emulator.handle(call)
+        if call.operation == "ReceiveMessage":
+            return self._long_poll(call, request)
+        answer = self._emulator.handle(call)
+        if answer.status == 200:
+            field = "DelaySeconds" if call.operation.startswith("Send") else "VisibilityTimeout"
+            for delay in sorted({entry.get(field, 0) for entry in request.get("Entries", [request])}):
+                self._poll_after(delay)
+        return answer
+
+    def _long_poll(self, call: Call, request: dict[str, Any]) -> Answer:
+        """A function's own receive. It gets only what the mapping has no room for."""
+        if not 0 <= (wait_seconds := request.get("WaitTimeSeconds", 0)) <= MAX_LONG_POLL_SECONDS:
+            return Answer.error(400, "InvalidParameterValue", "WaitTimeSeconds must be from 0 to 20.")
+        until = self._host.now() + wait_seconds * SECOND
+        at_once = call._replace(body=json.dumps(request | {"WaitTimeSeconds": 0}).encode())
+        while True:
+            with self._emulator.lock:
+                self._fill_slots()
+                answer = self._emulator.handle(at_once) if self._enabled else Answer(200, {}, b"{}")
+                if answer.status != 200:
+                    return answer
+                if json.loads(answer.body).get("Messages"):
+                    self._poll_after(request.get("VisibilityTimeout", stack_template.visibility_timeout() // SECOND))
+                    return answer
+                if self._host.now() >= until:
+                    return answer
+                self._long_polls.append(appeared := self._host.signal())
+            # Half a millisecond more keeps rounding from ending the wait early.
+            appeared.wait((until - self._host.now() + 0.5) / SECOND)
+            with self._emulator.lock:
+                self._long_polls = [signal for signal in self._long_polls if signal is not appeared]
+
+    def _poll_after(self, seconds: int) -> None:
+        self._host.call_at(self._host.now() + seconds * SECOND + bool(seconds), self._poll)
 
     def enable(self, enabled: bool = True) -> None:
         self._enabled = enabled
@@ -116,9 +153,22 @@ class QueueMapping:
 
     def _poll(self) -> None:
         with self._emulator.lock:
-            while self._enabled and self._running < self.concurrency and (messages := self._receive()):
-                self._running += 1
-                self._host.call_at(self._host.now(), self._invoke, messages)
+            if self._fill_slots():
+                waiting, self._long_polls = self._long_polls, []
+                for signal in waiting:
+                    signal.set()
+
+    def _fill_slots(self) -> bool:
+        """Return whether the mapping is full, so that messages may be left for others."""
+        while self._enabled and self._has_free_slot():
+            if not (messages := self._receive()):
+                return False
+            self._running += 1
+            self._host.call_at(self._host.now(), self._invoke, messages)
+        return self._enabled
+
+    def _has_free_slot(self) -> bool:
+        return self._running < self.concurrency
 
     def _receive(self) -> Any:
         return self._emulator.ask(
@@ -142,3 +192,12 @@ class QueueMapping:
         with self._emulator.lock:
             self._running -= 1
         self._poll()
+
+
+def _parsed(body: bytes) -> dict[str, Any]:
+    """The emulator words the refusal of a malformed request."""
+    try:
+        request = json.loads(body)
+    except ValueError:
+        return {}
+    return request if isinstance(request, dict) else {}

@@ -111,10 +111,7 @@ class Runtime:
                 return self.stream.handle(call)
         if call.service == "monitoring":
             self._log_metrics.publish()
-        answer = self.emulator.handle(call)
-        if call.service == "sqs" and call.operation.startswith("SendMessage") and answer.status == 200:
-            self.queue.note_sent(call.body)
-        return answer
+        return self.queue.handle(call) if call.service == "sqs" else self.emulator.handle(call)
 
     def start(self) -> None:
         self.ticker.start()
