@@ -44,7 +44,7 @@ class Services:
         recorder.flush()
 
 
-_current: Services | None = None
+_current: Services | Callable[[], Services] | None = None
 
 
 def current() -> Services:
@@ -53,10 +53,11 @@ def current() -> Services:
     if _current is None:
         settings = Settings.model_validate_json(os.environ[SETTINGS_VARIABLE])
         _current = Services(settings, Aws(bare_session()), Host(), Logger(service="duetime"), _print_line)
-    return _current
+    return _current() if callable(_current) else _current
 
 
-def install(services: Services | None) -> None:
+def install(services: Services | Callable[[], Services] | None) -> None:
+    """A runtime that plays several processes gives a function, which finds those of the one that is running."""
     global _current
     _current = services
 

@@ -60,8 +60,12 @@ class StreamMapping:
 
     def offer(self, record: Record) -> None:
         if any(stack_template.passes(pattern, record) for pattern in self.source.filters):
-            self.pending.append(record)
-            self._wake()
+            self.append([record])
+
+    def append(self, records: list[Record]) -> None:
+        """Deliver these, which have passed the filters, after those that wait."""
+        self.pending.extend(records)
+        self._wake()
 
     def rewind(self, records: list[Record]) -> None:
         """Deliver these again, ahead of those that wait."""

@@ -11,6 +11,7 @@ from aws_lambda_powertools import Logger
 from duetime.client.scheduler import Scheduler
 from duetime.config.settings import DEFAULT_STACK, Settings, parameter_name
 from duetime.engine import services
+from duetime.engine.services import Services
 from duetime.local import stack_template
 from duetime.local.cloudwatch import LogMetrics
 from duetime.local.emulator import Answer, Call, Emulator, ItemChange, Transport
@@ -18,13 +19,14 @@ from duetime.local.hosts import LocalHost
 from duetime.local.lambdas import Lambdas
 from duetime.local.mappings import QueueMapping, StreamMapping, stream_record
 from duetime.local.session import local_session
-from duetime.local.stack_template import Function
+from duetime.local.stack_template import Function, Source
 from duetime.local.stream import TARGET_PREFIX, StreamApi
 from duetime.local.ticker import Ticker
 from duetime.local.ttl import TtlService, published_delay
 from duetime.model.times import MINUTE, SECOND, millis
 from duetime.model.validation import validate
 from duetime.platform.aws import Aws
+from duetime.platform.host import Host
 from duetime.run import Handler, serve
 from duetime.targets.http import Http
 
@@ -52,7 +54,7 @@ class Runtime:
         self._log_metrics = LogMetrics(self.emulator)
         # Each is given every EMF line. The first keeps them for CloudWatch: clear the list to keep nothing.
         self.metric_sinks: list[Callable[[str], None]] = [self._log_metrics.note]
-        self.session = local_session(lambda call: self.transport(call))
+        self.session = local_session(self._send)
         self._aws, self._http = Aws(self.session), http
         self._log = Logger(f"duetime-{next(_loggers)}", logger_handler=log_handler or logging.NullHandler())
         logging.getLogger(self._log.name).propagate = False
@@ -69,12 +71,10 @@ class Runtime:
         self._fields = {"stack": stack, "queue_url": queue["QueueUrl"], "local": True, "shards": 1, **names}
         self.configure({"handlers": [*(handlers or {})], **(behaviour or {})})
 
-        self.lambdas = Lambdas(host, millis(self.settings.delivery_timeout) + MINUTE)
-        self.writes = StreamMapping(host, self.lambdas, stack_template.source("WritesMapping"), stream_delay)
-        self.deletions = StreamMapping(host, self.lambdas, stack_template.source("DeletionsMapping"), stream_delay)
-        self.queue = QueueMapping(
-            host, self.lambdas, stack_template.source("QueueMapping"), self.emulator, queue["QueueUrl"]
-        )
+        self.lambdas = self._new_lambdas(millis(self.settings.delivery_timeout) + MINUTE)
+        self.writes = self._new_stream_mapping(stack_template.source("WritesMapping"), stream_delay)
+        self.deletions = self._new_stream_mapping(stack_template.source("DeletionsMapping"), stream_delay)
+        self.queue = self._new_queue_mapping(stack_template.source("QueueMapping"), queue["QueueUrl"])
         self.stream = StreamApi(host, names["tasks_table"])
         self.ttl = TtlService(host, self.emulator, keys, ttl_delay or published_delay())
         self.ticker = Ticker(host, self.lambdas, stack_template.function("PollProcessor"), self.services, skips_idle)
@@ -87,7 +87,7 @@ class Runtime:
         """Change settings as a deploy would. Invocations under way keep the old ones."""
         self._fields |= fields
         self.settings = validate(Settings, self._fields)
-        self.services = services.Services(self.settings, self._aws, self.host, self._log, self._emit, self._http)
+        self.services = self._new_services(self._aws, self.host, self._http)
         services.install(self.services)
         published = self.settings.model_dump_json()
         name = parameter_name(self.settings.stack)
@@ -127,6 +127,21 @@ class Runtime:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _send(self, call: Call) -> Answer:
+        return self.transport(call)
+
+    def _new_services(self, aws: Aws, host: Host, http: Http | None) -> Services:
+        return Services(self.settings, aws, host, self._log, self._emit, http)
+
+    def _new_lambdas(self, timeout: int) -> Lambdas:
+        return Lambdas(self.host, timeout)
+
+    def _new_stream_mapping(self, source: Source, delay: int) -> StreamMapping:
+        return StreamMapping(self.host, self.lambdas, source, delay)
+
+    def _new_queue_mapping(self, source: Source, url: str) -> QueueMapping:
+        return QueueMapping(self.host, self.lambdas, source, self.emulator, url)
 
     def _create_table(self, resource: str, name: str) -> list[str]:
         shape = stack_template.table_shape(resource)

@@ -1,6 +1,8 @@
 """A boto3 session whose requests are answered in this process."""
 
 import os
+from collections.abc import Callable
+from copy import copy
 from io import BytesIO
 from typing import Any, cast
 
@@ -24,17 +26,18 @@ class _Body(BytesIO):
 
 
 class _LocalSession(boto3.Session):
-    transport: Transport
+    transport_for: Callable[[Any], Transport]  # It is given each new client.
 
     def client(self, service_name: Any, region_name: str | None = None, **options: Any) -> Any:  # type: ignore[override]
         options["endpoint_url"] = _NOWHERE
         client = super().client(service_name, region_name, **options)
         service = client.meta.service_model.signing_name
+        transport = self.transport_for(client)
 
         def answer(request: Any, **_: Any) -> AWSResponse:
             headers = {name.lower(): _text(value) for name, value in request.headers.items()}
             body = request.body.encode() if isinstance(request.body, str) else request.body or b""
-            reply = self.transport(Call(service, request.method, request.url.removeprefix(_NOWHERE), headers, body))
+            reply = transport(Call(service, request.method, request.url.removeprefix(_NOWHERE), headers, body))
             return AWSResponse(request.url, reply.status, cast(Any, reply.headers), _Body(reply.body))
 
         client.meta.events.register("before-send", answer)
@@ -48,8 +51,15 @@ def local_session(transport: Transport) -> boto3.Session:
     core.register_component("data_loader", _LOADER)
     core.set_default_client_config(Config(signature_version=UNSIGNED))
     session = _LocalSession(botocore_session=core, region_name=REGION)
-    session.transport = transport
+    session.transport_for = lambda _client: transport
     return session
+
+
+def with_transports(session: boto3.Session, transport_for: Callable[[Any], Transport]) -> boto3.Session:
+    """A copy of a local session, which gives each client a transport of its own."""
+    twin = cast(_LocalSession, copy(session))
+    twin.transport_for = transport_for
+    return twin
 
 
 def _text(value: str | bytes) -> str:
