@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from benchmarks.isolation import backlog, hanging, outage
+from benchmarks.isolation import backlog, endpoints, hanging, outage
 from benchmarks.isolation.figures import Figure
 from duetime.local.shape.limits import Shape
 
@@ -21,6 +21,7 @@ SCENARIOS = {
     "hanging": Scenario(hanging.SHAPE, partial(hanging.burst, 1)),
     "hanging_50_sites": Scenario(hanging.SHAPE, partial(hanging.burst, 50)),
     "hanging_trickle": Scenario(hanging.SHAPE, hanging.trickle),
+    "endpoints": Scenario(endpoints.SHAPE, endpoints.run),
     "outage": Scenario(outage.SHAPE, outage.run),
     "backlog": Scenario(backlog.SHAPE, partial(backlog.run, backlog.SHAPE)),
     "backlog_slow_aws": Scenario(backlog.SLOW_SHAPE, partial(backlog.run, backlog.SLOW_SHAPE)),

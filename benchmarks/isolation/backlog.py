@@ -18,7 +18,7 @@ ORDER_TOLERANCE_MS = SECOND
 
 
 class Rate(NamedTuple):
-    count: int
+    limit: int
     period: str
 
     @property
@@ -34,15 +34,15 @@ def run(shape: Shape, quick: bool) -> list[Figure]:
 
 
 def _drain(shape: Shape, rate: Rate, quick: bool) -> list[Figure]:
-    name = f"{rate.count}_a_{rate.period}"
+    name = f"{rate.limit}_a_{rate.period}"
     duration = max((30 if quick else 150) * SECOND, (3 if quick else 10) * rate.window_ms)
-    tasks = rate.count * duration // rate.window_ms
+    tasks = rate.limit * duration // rate.window_ms
     sends: list[tuple[int, int]] = []
     with staged(shape) as stage:
         stage.runtime.network.webhook_listeners.append(
             lambda _, body: sends.append((stage.host.now(), json.loads(body)["payload"]))
         )
-        target, options = "https://limited.example/", {f"max_per_{rate.period}": rate.count}
+        target, options = "https://limited.example/", {f"max_per_{rate.period}": rate.limit}
         try:
             stage.scheduler.prepare(target, after="1h", target_options=options)
         except DuetimeError as error:
@@ -55,13 +55,13 @@ def _drain(shape: Shape, rate: Rate, quick: bool) -> list[Figure]:
         arrived = [arrival.at for arrival in stage.sites.arrivals]
         ended = stage.host.now() if stage.missing(dues) else sent[-1]
         # The clock starts once the first window's tasks are out, because those need not wait for the limit.
-        first_window, later = sent[: rate.count], sent[rate.count :]
-        share = len(later) * rate.window_ms / rate.count / max(1, ended - first_window[-1]) if later else 0
+        first_window, later = sent[: rate.limit], sent[rate.limit :]
+        share = len(later) * rate.window_ms / rate.limit / max(1, ended - first_window[-1]) if later else 0
         return [
             Figure(f"{name}_undelivered", stage.missing(dues), at_most=0),
             Figure(f"{name}_delivered_again", stage.sites.repeats(), at_most=0),
             Figure(f"{name}_percent_of_limit", round(100 * share, 1), at_least=97),
-            Figure(f"{name}_most_sent_in_a_window", most_in_any_window(sent, rate.window_ms), at_most=rate.count),
+            Figure(f"{name}_most_sent_in_a_window", most_in_any_window(sent, rate.window_ms), at_most=rate.limit),
             Figure(f"{name}_most_arrived_in_a_window", most_in_any_window(arrived, rate.window_ms)),
             Figure(f"{name}_overtaken", overtaken(sends, 0)),
             Figure(f"{name}_overtaken_by_over_1_s", overtaken(sends, ORDER_TOLERANCE_MS), at_most=0),

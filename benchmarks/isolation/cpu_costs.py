@@ -31,6 +31,9 @@ from duetime.storage.dynamo import WRITES_PER_BATCH, Write, number, text
 from duetime.targets.http import HttpTransport
 
 REPEATS = 9
+WARM_UPS = 4
+ROUNDS = 3
+THREADS = 4
 WAVE_TASKS = 99
 INDEX_ENTRIES = 50_000
 NOTICE_MS = 600
@@ -39,7 +42,7 @@ NOTICE_MS = 600
 def measure() -> dict[str, float]:
     with _certificate() as certificate:
         bundle = Path(os.environ["SSL_CERT_FILE"])
-        bundle.write_text(Path(get_cert_path(True)).read_text() + bundle.read_text())
+        bundle.write_text(Path(str(get_cert_path(True))).read_text() + bundle.read_text())
         with _stub(Script({}, {}, certificate)) as aws:
             costs = _single_steps(aws)
         with stub.running(Script({}, {}, certificate)) as site:
@@ -86,11 +89,15 @@ def _single_steps(aws: Stub) -> dict[str, float]:
         fresh.client("dynamodb")
         return _once(lambda: fresh.client("sqs"))
 
-    request = _microseconds(lambda: insert(1))
+    def busy(step: Callable[[], object]) -> float:
+        """The cost among other threads, as in a wave."""
+        return _microseconds(lambda: HOST.gather(lambda _: step(), range(4 * THREADS), THREADS)) / (4 * THREADS)
+
+    request = busy(lambda: insert(1))
     return {
         "request": request,
-        "insert": (_microseconds(lambda: insert(WRITES_PER_BATCH)) - request) / WRITES_PER_BATCH,
-        "message": (_microseconds(lambda: send(10)) - _microseconds(lambda: send(1))) / 9,
+        "insert": (busy(lambda: insert(WRITES_PER_BATCH)) - request) / WRITES_PER_BATCH,
+        "message": (busy(lambda: send(10)) - busy(lambda: send(1))) / 9,
         "stream_record": (_microseconds(lambda: stream(100)) - _microseconds(lambda: stream(1))) / 99,
         "aws_connection": _microseconds(reconnect) - request,
         "site_connection": _microseconds(post_anew) - _microseconds(post),
@@ -102,18 +109,17 @@ def _single_steps(aws: Stub) -> dict[str, float]:
 
 def _wave(target: str, certificate: Path, request: float) -> tuple[float, float]:
     """A task's CPU before its due time and after it, less that of the requests to AWS themselves."""
-    samples = []
-    for _ in range(3):
-        # A row's due time is fixed in the stub, so each sample has a row of its own.
-        first = HOST.now() + 3 * SECOND
-        tasks = {f"t{n}": _task(target, first + n * 2 * NOTICE_MS) for n in range(5)}
-        with _stub(Script({name: _row(task) for name, task in tasks.items()}, {}, certificate)) as aws:
-            samples += [_split_at_due_time(aws, name, task, request) for name, task in tasks.items()][2:]
+    # A row's due time is fixed in the stub, so each sample has a row of its own.
+    first = HOST.now() + 6 * SECOND
+    tasks = {f"t{n}": _task(target, first + n * 2 * NOTICE_MS) for n in range(WARM_UPS + REPEATS)}
+    with _stub(Script({name: _row(task) for name, task in tasks.items()}, {}, certificate)) as aws:
+        samples = [_split_at_due_time(aws, name, task, request) for name, task in tasks.items()][WARM_UPS:]
     return median(before for before, _ in samples), median(after for _, after in samples)
 
 
 def _split_at_due_time(aws: Stub, name: str, task: TaskState, request: float) -> tuple[float, float]:
-    hints = [task.hint._replace(id=f"{name}-{n:028d}") for n in range(WAVE_TASKS)]
+    # The hints are early, so the claims and the read are over long before the rows' own due time.
+    hints = [task.hint._replace(id=f"{name}-{n:028d}", fire_at=HOST.now()) for n in range(WAVE_TASKS)]
     invoke = _invoker("QueueExecutor", {"Records": [{"messageId": "0", "body": json.dumps(hints)}]})
     HOST.sleep_until(task.due - NOTICE_MS)
     aws.take_counts()
@@ -152,5 +158,8 @@ def _stub(script: Script) -> Iterator[Stub]:
 
 
 if __name__ == "__main__":
-    for step_name, cost in measure().items():
-        print(f"{step_name.upper()}_US = {round(cost):_}")
+    with redirect_stdout(io.StringIO()):
+        rounds = [measure() for _ in range(ROUNDS)]
+    for step_name in rounds[0]:
+        found = sorted(round(costs[step_name]) for costs in rounds)
+        print(f"{step_name.upper()}_US = {median(found):_}  # from {found[0]:,} to {found[-1]:,}")

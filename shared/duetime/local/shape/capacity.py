@@ -20,14 +20,14 @@ class Limit(NamedTuple):
 
     writes: bool
     table: str
-    index: str | None = None
+    index_name: str | None = None
     key: str | None = None
 
     @property
     def reason(self) -> str:
         """DynamoDB's name for running out of it."""
         extent = "MaxOnDemand" if self.key is None else "KeyRange"
-        return f"{'Index' if self.index else 'Table'}{'Write' if self.writes else 'Read'}{extent}ThroughputExceeded"
+        return f"{'Index' if self.index_name else 'Table'}{'Write' if self.writes else 'Read'}{extent}ThroughputExceeded"
 
 
 class _Index(NamedTuple):
@@ -90,13 +90,13 @@ class Capacity:
 
     def admit_page(self, table: str, index: str | None, key: Value | None, consistent: bool) -> Limit | None:
         """A page's size is known only afterwards, when `charge_page` takes the rest of its units."""
-        return self._admit(_limits(False, table, index, key and _text(key)), _read_units(0, consistent))
+        return self._admit(_limits(False, table, index, _text(key) if key else None), _read_units(0, consistent))
 
     def charge_page(
         self, table: str, index: str | None, key: Value | None, consistent: bool, items: list[Item]
     ) -> None:
         units = _read_units(sum(map(_item_size, items)), consistent) - _read_units(0, consistent)
-        self._take(_limits(False, table, index, key and _text(key)), units)
+        self._take(_limits(False, table, index, _text(key) if key else None), units)
 
     def partition_key_name(self, table: str, index: str | None) -> str:
         return next((known.keys for known in self._indexes[table] if known.name == index), self.key_names[table])[0]

@@ -132,7 +132,7 @@ class Throttling:
     def _unless(self, refusal: Limit | None, call: Call) -> Answer:
         if not refusal:
             return self._carry_out(call)
-        resource = refusal.table + (f"/index/{refusal.index}" if refusal.index else "")
+        resource = refusal.table + (f"/index/{refusal.index_name}" if refusal.index_name else "")
         return _error("ThrottlingException", throttlingReasons=[{"reason": refusal.reason, "resource": resource}])
 
 
