@@ -44,6 +44,15 @@ class VirtualJob(Generic[T]):
             raise self.error
         return self.value
 
+    def settle(self, work: Callable[..., T], args: tuple[Any, ...]) -> None:
+        """Do the work on the calling thread, and finish with its value or its error."""
+        try:
+            self.value = work(*args)
+        except Exception as error:
+            self.finish(error)
+        else:
+            self.finish()
+
     def finish(self, error: Exception | None = None) -> None:
         self.done, self.error = True, error
         for wake in self.waiters:
@@ -158,16 +167,7 @@ class VirtualHost(LocalHost):
 
     def _start(self, process: Process | None, work: Callable[..., T], args: tuple[Any, ...]) -> VirtualJob[T]:
         job: VirtualJob[T] = VirtualJob(self)
-
-        def run() -> None:
-            try:
-                job.value = work(*args)
-            except Exception as error:
-                job.finish(error)
-            else:
-                job.finish()
-
-        self._at(self._now, lambda: self._enter(process, run))
+        self._at(self._now, lambda: self._enter(process, lambda: job.settle(work, args)))
         return job
 
     def _enter(self, process: Process | None, run: Callable[[], object]) -> None:

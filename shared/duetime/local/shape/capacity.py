@@ -27,7 +27,9 @@ class Limit(NamedTuple):
     def reason(self) -> str:
         """DynamoDB's name for running out of it."""
         extent = "MaxOnDemand" if self.key is None else "KeyRange"
-        return f"{'Index' if self.index_name else 'Table'}{'Write' if self.writes else 'Read'}{extent}ThroughputExceeded"
+        return (
+            f"{'Index' if self.index_name else 'Table'}{'Write' if self.writes else 'Read'}{extent}ThroughputExceeded"
+        )
 
 
 class _Index(NamedTuple):

@@ -1,7 +1,8 @@
 """The CPU that each step takes on a whole core, in microseconds. They are constants, so that a seed replays exactly.
 
 `python -m benchmarks.isolation.cpu_costs` measured them by process time, on a shared AMD EPYC core with Python 3.11,
-over TLS with botocore's whole CA bundle. Measure them again after changing what a step does.
+over TLS with botocore's whole CA bundle. They are medians, and rounds differ by up to a half. Measure them again
+after changing what a step does.
 
 Single steps were timed by themselves. The engine's own work was timed in a wave of 99 tasks, before and after its due
 time, and is charged to the reads and writes that it goes with. So it follows the engine's requests, not its code.
@@ -12,20 +13,20 @@ from typing import Any
 
 from duetime.local.emulator import Answer, Call
 
-REQUEST_US = 1_939  # It covers botocore, signing and TLS, for a small request on an open connection.
-INSERT_US = 12
-UPDATE_US = 227  # It includes working out what to write, such as an outcome or a task's next state.
-ROW_READ_US = 158  # It includes parsing the row, screening the task and building its message.
-INDEX_ENTRY_US = 22  # It includes the hand-off.
-MESSAGE_US = 8
-WEBHOOK_US = 1_436
-STREAM_RECORD_US = 54
+REQUEST_US = 2_183  # It covers botocore, signing and TLS, for a small request on an open connection.
+INSERT_US = 22
+UPDATE_US = 141  # It includes working out what to write, such as an outcome or a task's next state.
+ROW_READ_US = 97  # It includes parsing the row, screening the task and building its message.
+INDEX_ENTRY_US = 20  # It includes the hand-off.
+MESSAGE_US = 8  # This is smaller than the noise in its measurement.
+WEBHOOK_US = 1_025
+STREAM_RECORD_US = 56
 
-AWS_CLIENT_US = 5_722
-AWS_CONNECTION_US = 50_869  # botocore loads the CA bundle anew for each connection.
-SITE_CERTIFICATES_US = 23_309
-SITE_CONNECTION_US = 8_343
-THREAD_US = 297
+AWS_CLIENT_US = 6_775
+AWS_CONNECTION_US = 31_051  # botocore loads the CA bundle anew for each connection.
+SITE_CERTIFICATES_US = 26_850
+SITE_CONNECTION_US = 5_246
+THREAD_US = 144
 
 
 def to_send_us(call: Call) -> float:

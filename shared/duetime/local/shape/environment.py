@@ -68,10 +68,5 @@ class Environment(Host):
     def _work_through_queue(self) -> None:
         while self._queued:
             job, work, args = self._queued.popleft()
-            try:
-                job.value = work(*args)
-            except Exception as error:
-                job.finish(error)
-            else:
-                job.finish()
+            job.settle(work, args)
         self._threads_busy -= 1

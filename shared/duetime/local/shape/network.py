@@ -113,13 +113,8 @@ class AwsLink:
         # AWS may hold these requests open, and goes on with them after the sender has given up.
         host = self._network.host
         reply: VirtualJob[Answer] = VirtualJob(host)
-
-        def carry_out() -> None:
-            reply.value = self._network.carry(self._transport, call)
-            reply.finish()
-
         if alive:
-            host.call_at(host.now(), carry_out)
+            host.call_at(host.now(), reply.settle, self._network.carry, (self._transport, call))
         return reply.result(self._timeout_seconds)
 
 
