@@ -21,6 +21,7 @@ SCENARIOS = {
     "hanging": Scenario(hanging.SHAPE, partial(hanging.burst, 1)),
     "hanging_50_sites": Scenario(hanging.SHAPE, partial(hanging.burst, 50)),
     "hanging_trickle": Scenario(hanging.SHAPE, hanging.trickle),
+    "hanging_trickle_short_notice": Scenario(hanging.SHAPE, partial(hanging.trickle, short_notice=True)),
     "endpoints": Scenario(endpoints.SHAPE, endpoints.run),
     "outage": Scenario(outage.SHAPE, outage.run),
     "backlog": Scenario(backlog.SHAPE, partial(backlog.run, backlog.SHAPE)),
