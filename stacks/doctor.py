@@ -14,6 +14,7 @@ from duetime.platform.aws import AWS_ERRORS, Aws
 from duetime.storage.queue import waiting_messages
 from duetime.storage.store import Store
 from duetime.tasks import brakes, query
+from duetime.tasks.overview import waiting_lines
 
 from . import tables
 from .buckets import Bucket
@@ -30,6 +31,7 @@ MAX_TICK_SILENCE_MS = 4 * MINUTE
 MAX_CURSOR_LAG_MS = 10 * MINUTE
 SMALL_ACCOUNT_CONCURRENCY = 100
 COUNT_LIMIT = 100
+NAMED_LIMIT = 3
 
 Verdict = Literal["ok", "warn", "fail"]
 
@@ -54,7 +56,7 @@ class Doctor:
         self._dynamodb, self._table_names = store.dynamo.client, (self.settings.tasks_table, self.settings.runs_table)
 
     def examine(self) -> list[Check]:
-        checks = [self._tables, self._poller, self._brakes, self._failed_tasks]
+        checks = [self._tables, self._poller, self._brakes, self._destinations, self._failed_tasks]
         if not self.settings.local:  # `duetime dev` has no control plane.
             checks += [self._stack_status, self._ttl, self._backups, self._rule, self._mappings, self._concurrency]
             checks += [self._dead_letters, self._failed_batches, self._targets, self._alarms, self._subscribers]
@@ -96,6 +98,14 @@ class Doctor:
                 "warn", f"Deliveries are held for {held}.", "When it is safe: duetime resume --target PATTERN"
             )
         return Finding("ok", "None is on.")
+
+    def _destinations(self) -> Finding:
+        if lines := waiting_lines(self._store, only_closed=True):
+            named = ", ".join(f"{line.name} ({line.gate}, {line.waiting:,} waiting)" for line in lines[:NAMED_LIMIT])
+            more = f" and {len(lines) - NAMED_LIMIT:,} more" if len(lines) > NAMED_LIMIT else ""
+            remedy = "See the errors with `duetime status`. The tasks follow within minutes of a recovery."
+            return Finding("warn", f"Tasks wait for {named}{more}.", remedy)
+        return Finding("ok", "None is failing.")
 
     def _failed_tasks(self) -> Finding:
         if count := len([*islice(query.find(self._store, Filters(status="failed")), COUNT_LIMIT)]):

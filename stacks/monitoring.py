@@ -37,6 +37,7 @@ class Alarm(NamedTuple):
     line: Line
     above: int | None = 0  # With None, the alarm sounds when the series stops.
     minutes: int = 1  # The breach must last this long.
+    breaching_minutes: int | None = None  # So many of those minutes are enough. Ticks drift, and can miss one.
 
     @property
     def logical_id(self) -> str:
@@ -51,9 +52,11 @@ def monitoring_resources(topic: str | dict[str, Any] | None = None) -> dict[str,
 def alarms() -> list[Alarm]:
     """Each watches one metric: alarms are billed by the metric, and the name then says where the trouble is."""
     oldest = _own(metrics.OLDEST_OVERDUE, stat="Maximum")
+    failing = _own(metrics.FAILING_DESTINATIONS, stat="Maximum")
     found = [
         Alarm("poller-silent", "No tick has finished for 5 minutes.", _own(metrics.HEARTBEAT), None, 5),
         Alarm("tasks-overdue", "An exact or poll task is more than 5 minutes late.", oldest, 5 * MINUTE, 3),
+        Alarm("destination-failing", "A destination keeps failing, and its tasks are waiting.", failing, 0, 5, 3),
         Alarm("dead-letters", "The dead-letter queue holds a message.", _waiting("DeadLetterQueue")),
         Alarm(
             "audit", "The audit restored a task that the catch-all missed, or is failing.", _own(metrics.AUDIT_FINDINGS)
@@ -111,6 +114,7 @@ def _alarm(alarm: Alarm, topic: object) -> Resource:
         "Statistic": line.stat,
         "Period": 60,
         "EvaluationPeriods": alarm.minutes,
+        **({"DatapointsToAlarm": alarm.breaching_minutes} if alarm.breaching_minutes else {}),
         "ComparisonOperator": "LessThanThreshold" if silence else "GreaterThanThreshold",
         "Threshold": 1 if silence else alarm.above,
         "TreatMissingData": "breaching" if silence else "notBreaching",
@@ -166,6 +170,7 @@ def _paths_and_poller() -> list[Resource]:
     return [
         _chart("Runs by path", [_own(metrics.PATH_LATENESS, path, "SampleCount", path) for path in Path], stacked=True),
         _chart("Ticks, and duplicates stopped", [_own(metrics.HEARTBEAT), _own(metrics.DUPLICATES_STOPPED)]),
+        _chart("Destinations failing", [_own(metrics.FAILING_DESTINATIONS)], period=60),
         _chart("Oldest overdue task, and longest wait for a rate limit", waits),
     ]
 

@@ -11,8 +11,10 @@ from typing import Any
 import yaml
 
 from duetime.config.file import Config, HandlerConfig
+from duetime.config.settings import for_clients
 from duetime.errors import InvalidInput
 from duetime.model.digest import digest
+from duetime.model.target import parse_target
 
 from .monitoring import monitoring_resources
 from .names import Names
@@ -47,10 +49,13 @@ def render(config: Config, account_concurrency: int | None = None) -> Template:
     """With no account to ask, the queue's concurrency stays at a value that is safe in any."""
     template: Template = yaml.safe_load(files("duetime.stacks").joinpath("template.yaml").read_text(encoding="utf-8"))
     resources = template["Resources"]
-    _set_settings(template, config)
-    _set_capacity(resources, config)
+    if config.notify and not config.allows(parse_target(config.notify)):
+        raise InvalidInput("notify names a target that the stack may not call. Add it to allow, or add its handler.")
     if concurrency := queue_concurrency(config, account_concurrency):
         resources["QueueMapping"]["Properties"]["ScalingConfig"]["MaximumConcurrency"] = concurrency
+        config = config.model_copy(update={"queue_concurrency": concurrency})
+    _set_settings(template, config)
+    _set_capacity(resources, config)
     for name, handler in config.handlers.items():
         _add_handler(resources, name, handler)
     _grant_delivery(resources, config)
@@ -122,10 +127,14 @@ def _set_settings(template: Template, config: Config) -> None:
     if "{{" in chosen:
         raise InvalidInput("A setting holds '{{', which Parameter Store refuses. In an address, write it %7B%7B.")
     function, resources = template["Globals"]["Function"], template["Resources"]
-    settings = resources["SettingsParameter"]["Properties"]["Value"]
-    if chosen != "{}":
-        settings["Fn::Sub"] = f"{settings['Fn::Sub'][:-1]},{literal(chosen[1:])}"
-    function["Environment"]["Variables"]["DUETIME_SETTINGS"] = settings
+    parameter = resources["SettingsParameter"]["Properties"]
+    names = parameter["Value"]["Fn::Sub"]
+
+    def with_names(behaviour: str) -> dict[str, str]:
+        return {"Fn::Sub": names if behaviour == "{}" else f"{names[:-1]},{literal(behaviour[1:])}"}
+
+    parameter["Value"] = with_names(json.dumps(for_clients(config.behaviour()), separators=(",", ":")))
+    function["Environment"]["Variables"]["DUETIME_SETTINGS"] = with_names(chosen)
     function["MemorySize"] = config.memory
     function["Timeout"] = math.ceil(config.longest_delivery.total_seconds()) + 60
     resources["DelayQueue"]["Properties"]["VisibilityTimeout"] = 6 * function["Timeout"]

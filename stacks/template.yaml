@@ -266,10 +266,12 @@ Resources:
       DestinationConfig: {OnFailure: {Destination: {"Fn::GetAtt": [FailureBucket, Arn]}}}
       FilterCriteria:
         Filters:
-          # A task that has been armed; a new plain row; a plain row that may have been edited.
+          # A task that has been armed; a new plain row; a plain row that may have been edited;
+          # a task that has left a gate's line.
           - Pattern: '{"dynamodb":{"NewImage":{"taskStatus":{"S":["scheduled"]}}}}'
           - Pattern: '{"eventName":["INSERT","MODIFY"],"dynamodb":{"NewImage":{"taskFormat":{"N":[{"exists":false}]}}}}'
           - Pattern: '{"dynamodb":{"NewImage":{"taskSource":{"S":[{"exists":true}]}}}}'
+          - Pattern: '{"dynamodb":{"OldImage":{"taskDateTime":{"S":[{"prefix":"held#"}]}}}}'
 
   DeletionsMapping:
     Type: AWS::Lambda::EventSourceMapping
@@ -320,9 +322,6 @@ Resources:
               - Effect: Allow
                 Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
                 Resource: {"Fn::GetAtt": [PollProcessorLogs, Arn]}
-              - Effect: Allow
-                Action: ["dynamodb:Query"]
-                Resource: {"Fn::Sub": "${TasksTable.Arn}/index/taskDateTime"}
               - Effect: Allow
                 Action: ["sqs:SendMessage", "sqs:GetQueueAttributes"]
                 Resource: {"Fn::GetAtt": [DelayQueue, Arn]}
@@ -406,6 +405,9 @@ Resources:
           - Effect: Allow
             Action: ["dynamodb:DeleteItem", "dynamodb:PartiQLDelete"]
             Resource: {"Fn::GetAtt": [RunsTable, Arn]}
+          - Effect: Allow
+            Action: ["dynamodb:Query"]
+            Resource: [{"Fn::GetAtt": [RunsTable, Arn]}, {"Fn::Sub": "${TasksTable.Arn}/index/taskDateTime"}]
           - Effect: Allow
             Action: ["ssm:GetParameter"]
             Resource:

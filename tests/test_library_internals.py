@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 import urllib3
+from botocore.exceptions import SSLError
 from cronsim import CronSim, CronSimError
 from ministack.services import dynamodb
 from urllib3.connection import HTTPConnection
@@ -16,7 +17,8 @@ from duetime.local.emulator import Answer
 from duetime.local.session import local_session
 from duetime.model.cron import _CRONSIM_REMEDIES
 from duetime.model.times import EPOCH
-from duetime.platform.aws import Aws
+from duetime.platform.aws import Aws, bare_session
+from tests.targets.servers import Receiver, write_certificate
 
 
 def test_botocore_lets_dynamodbs_json_through_unparsed():
@@ -137,3 +139,20 @@ def test_cronsims_messages_are_those_that_have_remedies():
             CronSim(" ".join("99" if field == position else "*" for field in range(5)), EPOCH)
         messages.append(str(raised.value))
     assert messages == [*_CRONSIM_REMEDIES]
+
+
+def test_new_connections_to_aws_do_not_load_the_certificates_again_and_still_check_them(tmp_path, monkeypatch):
+    bundle = write_certificate(tmp_path / "bundle.pem", "127.0.0.1")
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(bundle))
+    with Receiver(bundle) as trusted, Receiver(write_certificate(tmp_path / "other.pem", "127.0.0.1")) as stranger:
+        trusted.answer = lambda handler: handler.reply(200, b"{}", Connection="close")
+        clients = []
+        for server in (trusted, stranger):
+            monkeypatch.setenv("AWS_ENDPOINT_URL", server.url.removesuffix("/hook"))
+            clients.append(Aws(bare_session(), attempts=1).client("dynamodb"))
+        with pytest.raises(SSLError):
+            clients[1].list_tables()
+        clients[0].list_tables()
+        bundle.write_text("Loading this would fail.")
+        clients[0].list_tables()
+    assert len({request.port for request in trusted.received}) == 2

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from benchmarks.isolation.figures import Figure, most_in_any_window, overtaken
 from benchmarks.isolation.stage import ONSET, staged
-from duetime.errors import DuetimeError
 from duetime.local.shape.limits import Shape
 from duetime.model.times import MINUTE, SECOND
 
@@ -15,6 +14,8 @@ SLOW_SHAPE = Shape(aws_request_ms=(200, 200))
 OVERLOAD = 20
 # Tasks that are let through together go out on several threads, so their order is held only to this.
 ORDER_TOLERANCE_MS = SECOND
+# Cold executors bring tasks to the gate in any order. By this long after the last is due, all have joined the line.
+JOINING_MS = 15 * SECOND
 
 
 class Rate(NamedTuple):
@@ -43,10 +44,6 @@ def _drain(shape: Shape, rate: Rate, quick: bool) -> list[Figure]:
             lambda _, body: sends.append((stage.host.now(), json.loads(body)["payload"]))
         )
         target, options = "https://limited.example/", {f"max_per_{rate.period}": rate.limit}
-        try:
-            stage.scheduler.prepare(target, after="1h", target_options=options)
-        except DuetimeError as error:
-            return [Figure(f"{name}_refused", str(error)), Figure(f"{name}_undelivered", tasks, at_most=0)]
         times = stage.scattered(tasks, duration // OVERLOAD)
         stage.dice.shuffle(times)  # The order of the ids then tells nothing.
         dues = stage.schedule("task", ((target, due) for due in times), target_options=options)
@@ -57,6 +54,7 @@ def _drain(shape: Shape, rate: Rate, quick: bool) -> list[Figure]:
         # The clock starts once the first window's tasks are out, because those need not wait for the limit.
         first_window, later = sent[: rate.limit], sent[rate.limit :]
         share = len(later) * rate.window_ms / rate.limit / max(1, ended - first_window[-1]) if later else 0
+        from_line = [(at, due) for at, due in sends if at > max(times) + JOINING_MS]
         return [
             Figure(f"{name}_undelivered", stage.missing(dues), at_most=0),
             Figure(f"{name}_delivered_again", stage.sites.repeats(), at_most=0),
@@ -64,6 +62,6 @@ def _drain(shape: Shape, rate: Rate, quick: bool) -> list[Figure]:
             Figure(f"{name}_most_sent_in_a_window", most_in_any_window(sent, rate.window_ms), at_most=rate.limit),
             Figure(f"{name}_most_arrived_in_a_window", most_in_any_window(arrived, rate.window_ms)),
             Figure(f"{name}_overtaken", overtaken(sends, 0)),
-            Figure(f"{name}_overtaken_by_over_1_s", overtaken(sends, ORDER_TOLERANCE_MS), at_most=0),
+            Figure(f"{name}_overtaken_in_the_line", overtaken(from_line, ORDER_TOLERANCE_MS), at_most=0),
             Figure(f"{name}_whole_drain_s", round((ended - min(times)) / SECOND, 1)),
         ]

@@ -101,7 +101,7 @@ def _single_steps(aws: Stub) -> dict[str, float]:
         "stream_record": (_microseconds(lambda: stream(100)) - _microseconds(lambda: stream(1))) / 99,
         "aws_connection": _microseconds(reconnect) - request,
         "site_connection": _microseconds(post_anew) - _microseconds(post),
-        "site_certificates": _microseconds(lambda: HttpTransport(allow_internal=True)),
+        "certificates": _microseconds(lambda: HttpTransport(allow_internal=True)),
         "aws_client": median(new_client() for _ in range(REPEATS)),
         "thread": _microseconds(lambda: Host().spawn(int).result()),
     }

@@ -20,8 +20,8 @@ SHAPE = Shape()
 FEW_ENDPOINTS = 10
 HANGING_PERCENT = 1
 FAILING_PERCENT = 5
-# A sound endpoint gets one task. The others get several, so that their trouble can be noticed.
-TASKS_FOR_A_TROUBLED_ENDPOINT = 5
+# A sound endpoint gets one task. The others get enough to close their gates.
+TASKS_FOR_A_TROUBLED_ENDPOINT = 11
 ENDPOINTS_PER_MINUTE = 1000
 PATIENCE_MS = 2 * MINUTE
 

@@ -11,8 +11,8 @@ NOTICING_MS = 2 * MINUTE
 # A probe about once a minute can put two into one minute.
 PROBES_PER_MINUTE = 2
 RAMP_STEP_MS = 10 * SECOND
-# On a ramp, the first step after recovery carries no more than this share of what was waiting.
-FIRST_STEP_PERCENT = 10
+# On a ramp, the first step after recovery carries no more than this many, which is 4% of the full scenario.
+FIRST_STEP_TASKS = 200
 PATIENCE_MS = 10 * MINUTE
 
 
@@ -38,7 +38,7 @@ def run(quick: bool) -> list[Figure]:
             Figure("undelivered", stage.missing(dues), at_most=0),
             Figure("delivered_again", stage.sites.repeats(), at_most=0),
             Figure("recovery_to_last_delivery_s", round((last - recovery) / SECOND, 1), at_most=5 * MINUTE // SECOND),
-            Figure("percent_in_first_10_s_of_deliveries", round(100 * first_step / tasks, 1), FIRST_STEP_PERCENT),
+            Figure("in_first_10_s_of_deliveries", first_step, at_most=FIRST_STEP_TASKS),
             Figure("deliveries_in_each_10_s", counts_in_each(times, recovery, last + 1, RAMP_STEP_MS)),
             Figure("failed_invocations", dict(stage.errors)),
         ]

@@ -22,7 +22,7 @@ class Arrival:
     answer: Answer  # `unheard` means that the target took it, but its answer never got back.
     sent_at: int
     revision: int = 0  # Each update gives the task an address with a higher one.
-    limited: bool = False
+    address: str = ""
     answered_at: int = NEVER
     saving_at: int = NEVER  # The sender then began to store the result, or died.
     saved: bool = False
@@ -59,6 +59,8 @@ class Case:
     dead_letters: set[str] = field(default_factory=set)
     undeliverable: bool = False  # It is malformed, or deadly to its executor, and must end as failed.
     edited_in_flight: bool = False
+    gives_up_at: int = NEVER  # From then on it may fail unsent, because its destination is down.
+    to_resume: bool = False  # Its last resume was refused, perhaps because its row was in the TTL stream.
     erased: bool = False
     # The calls alone do not tell what was owed: one was never answered, or it was written anew while in the TTL stream.
     unclear: bool = False

@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from benchmarks.soak.evidence import NEVER, Arrival, Case, Promise
-from benchmarks.soak.receivers import LIMIT_PER_SECOND
+from benchmarks.soak.receivers import CAPPED_WEBHOOK, LIMIT_PER_SECOND, LIMITED_WEBHOOK, MAX_IN_FLIGHT
 from benchmarks.soak.series_judge import unaccounted
 from duetime import Scheduler, Task, TaskNotFound
-from duetime.model.times import SECOND, iso
+from duetime.model.times import SECOND, iso, parse_instant
 
 FAILURES = (
     *("lost", "early", "repeats_unexplained", "after_cancel", "unaccounted"),
@@ -46,11 +46,23 @@ def judge_arrivals(case: Case) -> Iterator[Finding]:
 
 
 def judge_limit(cases: Iterable[Case]) -> Iterator[Finding]:
-    limited = ((arrival.sent_at, case) for case in cases for arrival in case.arrivals if arrival.limited)
+    limited = (
+        (arrival.sent_at, case) for case in cases for arrival in case.arrivals if arrival.address == LIMITED_WEBHOOK
+    )
     sent = sorted(limited, key=lambda pair: pair[0])
     for (first, _), (last, case) in zip(sent, sent[LIMIT_PER_SECOND:], strict=False):
         if last - first < SECOND:
             yield Finding("over_limit", case, f"it was sent at {iso(last)}, with the limit used up")
+
+
+def judge_calls_in_flight(cases: Iterable[Case]) -> Iterator[Finding]:
+    capped = ((arrival, case) for case in cases for arrival in case.arrivals if arrival.address == CAPPED_WEBHOOK)
+    ends: list[int] = []
+    for arrival, case in sorted(capped, key=lambda pair: pair[0].sent_at):
+        # A call ends with its answer, or with the death of its sender.
+        ends = [*(end for end in ends if end > arrival.sent_at), min(arrival.answered_at, arrival.saving_at)]
+        if len(ends) > MAX_IN_FLIGHT:
+            yield Finding("over_limit", case, f"it was sent at {iso(arrival.sent_at)}, beside too many others")
 
 
 def judge_ending(case: Case, scheduler: Scheduler, failed: list[Task]) -> Iterator[Finding]:
@@ -106,5 +118,7 @@ def _kept(case: Case, promise: Promise) -> bool:
 
 def _failed_for_a_reason(case: Case, task: Task) -> bool:
     """Its target refused it. A task must not be failed for a death that was not its doing."""
+    if task.finished_at and "retry period ended" in (task.error or ""):
+        return parse_instant(task.finished_at) >= case.gives_up_at
     tried = [promise for promise in case.owed if any(map(promise.covers, case.arrivals))]
     return task.payload["version"] in {promise.version for promise in tried}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from benchmarks.soak.network import Network
-from benchmarks.soak.receivers import WEBHOOK, Receivers
+from benchmarks.soak.receivers import ENDPOINT_NAME, Receivers
 from benchmarks.soak.world import World
 from duetime import DuetimeError
 from duetime.local import stack_template
@@ -18,6 +18,7 @@ from duetime.storage.attributes import TTL
 from duetime.storage.rows import Condition, read_row
 
 REPLAYABLE_RECORDS = 150
+BRAKE = "https://*receiver.example/*"
 
 
 class LastingFaults:
@@ -40,6 +41,8 @@ class LastingFaults:
         self._spells("stream_held", 2, 25 * MINUTE, lambda on: runtime.deletions.enable(not on))
         self._spells("throttled", 2, 3 * MINUTE, lambda on: setattr(self._network, "severity", 50 if on else 1))
         self._spells("target_failed", 2, 2 * MINUTE, lambda on: setattr(self._receivers, "down", on))
+        self._spells("site_down", 3, 25 * MINUTE, lambda on: setattr(self._receivers, "unsteady_down", on))
+        self._spells("endpoint_disabled", 2, 20 * MINUTE, self._disable_endpoint)
         self._spells("slow_aws", 2, 8 * MINUTE, lambda on: setattr(self._network, "slow", on))
         self._spells("filter_missed", 1, 6 * MINUTE, self._break_filter)
         self._spells(None, 2, 10 * MINUTE, self.brake)
@@ -97,11 +100,22 @@ class LastingFaults:
 
     def brake(self, on: bool) -> None:
         scheduler = self._runtime.scheduler()
+
+        def switch() -> None:
+            if (BRAKE in scheduler.brakes()) != on:
+                (scheduler.hold if on else scheduler.release)(BRAKE)
+
+        self._until_answered(switch)
+
+    def _disable_endpoint(self, on: bool) -> None:
+        endpoints = self._runtime.scheduler().endpoints
+        self._until_answered(lambda: (endpoints.disable if on else endpoints.enable)(ENDPOINT_NAME))
+
+    def _until_answered(self, request: Callable[[], object]) -> None:
         while True:
             try:
-                if (f"{WEBHOOK}*" in scheduler.brakes()) == on:
-                    return
-                (scheduler.hold if on else scheduler.release)(f"{WEBHOOK}*")
+                request()
+                return
             except DuetimeError:
                 self._world.sleep(SECOND)
 

@@ -11,10 +11,12 @@ from duetime.engine.executor import Executor
 from duetime.engine.results import Results
 from duetime.model import edits, restoring, runs, series_edits, sweeps
 from duetime.model.digest import digest
+from duetime.model.gates import Gate
 from duetime.model.outcome import DELIVERED, Outcome, Path
 from duetime.model.request import Plan
 from duetime.model.state import Ticket
 from duetime.model.times import MINUTE, SECOND
+from duetime.storage.gates import GateStore
 from duetime.storage.runs import Claim, ClaimResults, RunStore
 from duetime.storage.store import Store
 from duetime.targets.sender import Sender
@@ -62,9 +64,10 @@ def _no_verdict_on_stale() -> list[Swap]:
     verdict = Outcome(reply=DELIVERED, path=Path.QUEUE, started=0, ended=0, lateness=0)
 
     def complete_stale(settle: Any) -> Any:
-        def mutant(self: Executor, decisions: Any, stale: Any, *rest: Any) -> None:
-            self._store.runs.complete([(claim, verdict, 0) for claim in stale if claim.hint.ticket[0].isdigit()])
-            settle(self, decisions, [], *rest)
+        def mutant(self: Executor, wave: Any) -> None:
+            stale = [claim for claim in wave.stale if claim.hint.ticket[0].isdigit() and wave.rows]
+            self._store.runs.complete([(claim, verdict, 0) for claim in stale])
+            settle(self, wave._replace(stale=[claim for claim in wave.stale if claim not in stale]))
 
         return mutant
 
@@ -122,15 +125,24 @@ def _one_run_id() -> list[Swap]:
 
 
 def _no_rate_limit() -> list[Swap]:
-    return [(rate_limits, "_limit_to_reserve", lambda _: lambda *_: None)]
+    return [(rate_limits, "_limit_of", lambda _: lambda *_: None)]
+
+
+def _no_cap_on_calls() -> list[Swap]:
+    return [(Gate, "_live_calls", lambda _: lambda *_: {})]
+
+
+def _unlisted_lines() -> list[Swap]:
+    """The tick does not learn of lines, so one whose drainer is lost stands still."""
+    return [(GateStore, "list_lines", lambda _: lambda *_: None)]
 
 
 def _late_save() -> list[Swap]:
     def dawdling(record: Any) -> Any:
-        def mutant(self: Results, results: Any) -> None:
+        def mutant(self: Results, results: Any) -> Any:
             host = self._services.host
             host.sleep_until(host.now() + 10 * SECOND * bool(results))
-            record(self, results)
+            return record(self, results)
 
         return mutant
 
@@ -181,6 +193,8 @@ MUTANTS = RULES | {
     "silent-resend": _silent_resend,
     "one-run-id": _one_run_id,
     "no-rate-limit": _no_rate_limit,
+    "no-cap-on-calls": _no_cap_on_calls,
+    "unlisted-lines": _unlisted_lines,
     "late-save": _late_save,
     "dropped-retry": _dropped_retry,
     "uncounted-pause": _uncounted_pause,

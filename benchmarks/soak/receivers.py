@@ -13,6 +13,12 @@ from duetime.targets.http import Response
 WEBHOOK = "https://receiver.example/hook"
 LIMITED_WEBHOOK = "https://receiver.example/limited"
 LIMIT_PER_SECOND = 2
+CAPPED_WEBHOOK = "https://receiver.example/capped"
+MAX_IN_FLIGHT = 2
+# These two go down for long enough to close their gates. The endpoint is also disabled for a while.
+UNSTEADY_WEBHOOK = "https://unsteady.receiver.example/hook"
+ENDPOINT_NAME = "receiver"
+ENDPOINT = f"endpoint:{ENDPOINT_NAME}"
 QUEUE = "arn:aws:sqs:us-east-1:000000000000:receiver"
 DEAD_LETTER_QUEUE = "arn:aws:sqs:us-east-1:000000000000:dead"
 
@@ -20,7 +26,7 @@ DEAD_LETTER_QUEUE = "arn:aws:sqs:us-east-1:000000000000:dead"
 class Receivers:
     def __init__(self, world: World) -> None:
         self._world = world
-        self.down = False
+        self.down = self.unsteady_down = False
 
     def request(self, method: str, url: str, headers: dict[str, str], body: bytes, timeout: float) -> Response:
         world, message, sent_at = self._world, json.loads(body), self._world.host.now()
@@ -30,7 +36,10 @@ class Receivers:
             world.kill()
         world.sleep(world.dice.randint(1, 40))
         hangs = temper == "hangs" and message["attempt"] == 1
-        arrival = self._take(message, "unheard" if hangs else self._answer(message, "accepted"), sent_at, url)
+        answer = "unheard" if hangs else self._answer(message, "accepted")
+        if self.unsteady_down and url.startswith(UNSTEADY_WEBHOOK):
+            answer = "refused"
+        arrival = self._take(message, answer, sent_at, url)
         if world.strikes("death_in_burst", 0.01):
             world.kill()
         world.faults["target_hung"] += hangs
@@ -82,8 +91,10 @@ class Receivers:
             message["run_id"],
             message["attempt"],
         )
-        revision, limited = int(url.partition("?")[2] or 0), url.startswith(LIMITED_WEBHOOK)
-        world.arrive(arrival := Arrival(task_id, world.host.now(), *identity, answer, sent_at, revision, limited))
+        address, _, revision = url.partition("?")
+        world.arrive(
+            arrival := Arrival(task_id, world.host.now(), *identity, answer, sent_at, int(revision or 0), address)
+        )
         if world.strikes("ttl_mid_run", 0.02):
             world.note(task_id, "fault: TTL strikes in mid-run")
             world.expire_row(task_id)

@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.soak.evidence import NEVER, Promise
 from benchmarks.soak.owed import Call, Grid, Series
-from benchmarks.soak.users import RETRY, User
+from benchmarks.soak.users import User
 from duetime.errors import AwsError, TaskConflict
 from duetime.model.times import MINUTE, SECOND, iso
 from duetime.model.views import Task
@@ -159,7 +159,11 @@ class SeriesUser(User):
         self.end_quiet()
         what = {"target": self.target, "payload": self.payload(Promise(version, start)), "id": self.case.id}
         when = {"start": iso(start), "end": iso(start + length), "every": every / SECOND, "max_runs": max_runs}
-        return what | when | {"missed": missed, "precision": self.case.precision, "retry": RETRY, "group": self.group}
+        return (
+            what
+            | when
+            | {"missed": missed, "precision": self.case.precision, "retry": self.retry_policy, "group": self.group}
+        )
 
     def _describe(self) -> str:
         series, (start, every) = self.series, self.series.grids[0][1]

@@ -10,11 +10,21 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from unittest import mock
 
-from benchmarks.soak.judge import EXPLAINED, Finding, judge_arrivals, judge_ending, judge_limit
+from benchmarks.soak.judge import EXPLAINED, Finding, judge_arrivals, judge_calls_in_flight, judge_ending, judge_limit
 from benchmarks.soak.lasting_faults import LastingFaults
 from benchmarks.soak.network import Network
-from benchmarks.soak.receivers import DEAD_LETTER_QUEUE, LIMIT_PER_SECOND, LIMITED_WEBHOOK, Receivers
+from benchmarks.soak.receivers import (
+    CAPPED_WEBHOOK,
+    DEAD_LETTER_QUEUE,
+    ENDPOINT_NAME,
+    LIMIT_PER_SECOND,
+    LIMITED_WEBHOOK,
+    MAX_IN_FLIGHT,
+    UNSTEADY_WEBHOOK,
+    Receivers,
+)
 from benchmarks.soak.series_users import SeriesUser
+from benchmarks.soak.shortcut import Shortcut
 from benchmarks.soak.users import User
 from benchmarks.soak.world import World
 from benchmarks.soak.writers import PlainWriter, Vandal
@@ -66,13 +76,15 @@ def running(seed: int) -> Iterator[tuple[World, Receivers, LastingFaults]]:
     world = World(VirtualHost(START, seed), seed)
     receivers = Receivers(world)
     limits = {f"{LIMITED_WEBHOOK}*": {"max_per_second": LIMIT_PER_SECOND}}
+    limits[f"{CAPPED_WEBHOOK}*"] = {"max_in_flight": MAX_IN_FLIGHT}
     behaviour = {"shards": 2, "targets": limits, "dead_letter_queue": DEAD_LETTER_QUEUE}
     runtime = world.runtime = Runtime(world.host, behaviour=behaviour, http=receivers, stream_delay=250)
     defects: list[Exception] = []
     with runtime, _virtual_backoff(world, seed):
         runtime.metric_sinks.clear()
         runtime.emulator.ask("sqs", "CreateQueue", QueueName=DEAD_LETTER_QUEUE.rpartition(":")[2])
-        runtime.transport = network = Network(world, receivers)
+        runtime.scheduler().endpoints.put(ENDPOINT_NAME, UNSTEADY_WEBHOOK, max_per_second=3)
+        runtime.transport = Shortcut(runtime, network := Network(world, receivers))
         lasting = LastingFaults(world, network, receivers)
         runtime.emulator.listeners += [
             world.watch_records,
@@ -101,7 +113,7 @@ def judge_all(world: World) -> Iterator[Finding]:
         failed[task.run_of or task.id].append(task)
     for case in world.cases.values():
         yield from (*judge_arrivals(case), *judge_ending(case, scheduler, failed[case.id]))
-    yield from judge_limit(world.cases.values())
+    yield from (*judge_limit(world.cases.values()), *judge_calls_in_flight(world.cases.values()))
     for table in (world.runtime.settings.tasks_table, world.runtime.settings.runs_table):
         for item in world.runtime.services.store.dynamo.scan(TableName=table):
             erased = world.cases.get(item["id"]["S"].partition("@")[0])
@@ -155,6 +167,9 @@ def _calm_down(world: World) -> Iterator[Finding]:
     for _ in range(AUDIT_TIME_MS // (10 * MINUTE)):
         world.sleep(10 * MINUTE)
         runtime.ticker.tick()
+    for task in runtime.scheduler().list(status="paused"):
+        if world.cases[task.id].to_resume and not task.recurrence:
+            runtime.scheduler().resume(task.id)
     runtime.ticker.enabled = runtime.ticker.skips_idle = True
     world.sleep(TTL_SETTLING_TIME_MS)
 

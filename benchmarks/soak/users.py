@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from benchmarks.soak.evidence import NEVER, Case, Promise
-from benchmarks.soak.receivers import LIMITED_WEBHOOK, QUEUE, WEBHOOK
+from benchmarks.soak.receivers import CAPPED_WEBHOOK, ENDPOINT, LIMITED_WEBHOOK, QUEUE, UNSTEADY_WEBHOOK, WEBHOOK
 from benchmarks.soak.world import World
 from duetime import AwsError, Task, TaskConflict, TaskNotFound
 from duetime.engine.executor import CLAIM_LEAD_MS
@@ -15,6 +15,9 @@ from duetime.platform.aws import AWS_ERRORS
 T = TypeVar("T")
 
 RETRY = {"attempts": 4, "backoff": "3s", "factor": 2}
+# This is long enough for a task to wait at a closed gate, and shorter than some outages.
+PATIENT_RETRY, PATIENCE_MS = {"attempts": 11, "backoff": "3s", "factor": 2, "max_backoff": "3m"}, 15 * MINUTE
+TARGETS = {QUEUE: 50, WEBHOOK: 26, LIMITED_WEBHOOK: 7, CAPPED_WEBHOOK: 5, UNSTEADY_WEBHOOK: 7, ENDPOINT: 5}
 
 
 class User:
@@ -28,8 +31,13 @@ class User:
         self._busy_seconds = busy_seconds
         self.case = world.cases[task_id] = Case(task_id, self.dice.choices(["exact", "poll", "ttl"], [6, 3, 1])[0])
         [self.temper] = self.dice.choices([*self.tempers], [*self.tempers.values()])
-        [self.target] = self.dice.choices([QUEUE, WEBHOOK, LIMITED_WEBHOOK], [58, 36, 6])
-        self.target = WEBHOOK if self.temper in ("hangs", "poison", "moody") else self.target
+        [self.target] = self.dice.choices([*TARGETS], [*TARGETS.values()])
+        if self.temper in ("hangs", "poison", "moody") and self.target not in (LIMITED_WEBHOOK, CAPPED_WEBHOOK):
+            self.target = WEBHOOK
+        self.target = UNSTEADY_WEBHOOK if (self.target, self.temper) == (ENDPOINT, "rejects") else self.target
+        self.retry_policy: dict[str, Any] = RETRY
+        if self.target == ENDPOINT or (self.target == UNSTEADY_WEBHOOK and self.dice.random() < 0.8):
+            self.retry_policy, self.case.gives_up_at = PATIENT_RETRY, world.host.now() + PATIENCE_MS - MINUTE
         self.case.undeliverable = self.temper == "poison"
         self.group = task_id if self.dice.random() < 0.1 else None
         self.latest = Promise(0, 0)
@@ -130,7 +138,9 @@ class User:
     def update(self) -> None:
         """It moves the task to a new address, by which arrivals show whether they have the change."""
         self._request, self._revision = None, self._revision + 1
-        self.target = f"{LIMITED_WEBHOOK if self.target.startswith(LIMITED_WEBHOOK) else WEBHOOK}?{self._revision}"
+        self.target = (
+            f"{self.target.partition('?')[0] if self.target.startswith('https') else WEBHOOK}?{self._revision}"
+        )
         task = self.ask(
             f"update to revision {self._revision}", lambda: self.scheduler.update(self.case.id, target=self.target)
         )
@@ -178,7 +188,7 @@ class User:
 
     def resume(self) -> None:
         self.end_pauses()
-        self.ask("resume", lambda: self.scheduler.resume(self.case.id))
+        self.case.to_resume = self.ask("resume", lambda: self.scheduler.resume(self.case.id)) is None
         self._paused = False
 
     def retry(self) -> None:
@@ -245,7 +255,7 @@ class User:
 
     def _fields(self, promise: Promise) -> dict[str, Any]:
         what = {"target": self.target, "payload": self.payload(promise), "id": self.case.id, "at": iso(promise.due)}
-        return what | {"precision": self.case.precision, "retry": RETRY, "group": self.group}
+        return what | {"precision": self.case.precision, "retry": self.retry_policy, "group": self.group}
 
     def _bide_time(self, *, hurried: bool) -> None:
         """Mostly act just as an executor claims, reads, delivers or records the task."""

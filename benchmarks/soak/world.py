@@ -44,6 +44,8 @@ FAULTS = (
     "message_lost",
     "writer_clock_off",
     "target_failed",
+    "site_down",
+    "endpoint_disabled",
     "target_hung",
     "target_recovered",
     "poison_task",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.soak.evidence import NEVER, Promise
-from benchmarks.soak.users import RETRY, User
+from benchmarks.soak.users import User
 from duetime.model.times import MINUTE, SECOND, iso
 from duetime.storage.attributes import STATE, TICKET, minute_prefix
 
@@ -29,7 +29,7 @@ class PlainWriter(User):
             "target": {"S": self.target},
             "payload": {"S": json.dumps(self.payload(promise))},
             "precision": {"S": self.case.precision},
-            "retry": {"S": json.dumps(RETRY)},
+            "retry": {"S": json.dumps(self.retry_policy)},
             "customer": {"S": "the writer's own"},
         } | time
         self._request, self._paused, self.may_have_copy = item, False, False

@@ -19,6 +19,7 @@ from duetime.run import Again, Fail, Run
 
 if TYPE_CHECKING:
     from duetime.client.scheduler import Scheduler
+    from duetime.model.overview import Overview
     from duetime.model.payload import JsonText
     from duetime.model.retry import Retry
     from duetime.model.views import (
@@ -36,7 +37,15 @@ if TYPE_CHECKING:
     from duetime.tasks.create import BatchIncomplete, ScheduleReport
 
 # These are searched on first use of a name, because `duetime --help` and handlers need neither boto3 nor pydantic.
-_LAZY_MODULES = ("model.payload", "model.retry", "model.views", "tasks.bulk", "tasks.create", "client.scheduler")
+_LAZY_MODULES = (
+    "model.payload",
+    "model.retry",
+    "model.views",
+    "model.overview",
+    "tasks.bulk",
+    "tasks.create",
+    "client.scheduler",
+)
 
 __all__ = [
     "Again",
@@ -54,6 +63,7 @@ __all__ = [
     "InvalidInput",
     "JsonText",
     "NewerFormat",
+    "Overview",
     "Page",
     "Retry",
     "Run",

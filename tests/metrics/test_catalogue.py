@@ -48,13 +48,15 @@ def traffic():
         asked.extend(query["MetricStat"] for query in json.loads(call.body)["MetricDataQueries"])
         return runtime.answer(call)
 
-    with Runtime(VirtualHost(START), handlers={"broken": lambda run: 1 / 0}) as runtime:
+    with Runtime(VirtualHost(START), handlers=dict.fromkeys(["broken", "down"], lambda run: 1 / 0)) as runtime:
         runtime.metric_sinks.append(note)
         scheduler = runtime.scheduler()
         for mode in Precision:
             scheduler.schedule("handler:broken", after="10s", precision=mode, retry=2)
             scheduler.schedule("log:", after="30m", precision=mode)
             scheduler.schedule("log:", after="30m", precision=mode, expires_after="1s")
+        for seconds in range(12):
+            scheduler.schedule("handler:down", after=10 + seconds, retry={"attempts": 3, "backoff": "6m"})
         limited = [scheduler.schedule("log:", after="10s", target_options={"max_per_second": 1}).id for _ in range(2)]
         hints = [row.state.hint for row in runtime.services.store.tasks.read(limited)]
         wait(runtime, "20m")
@@ -72,12 +74,12 @@ def traffic():
     return emitted, asked
 
 
-def test_there_are_at_most_forty_series_and_the_manual_names_them(traffic):
+def test_the_manual_counts_and_names_the_series(traffic):
     emitted, _ = traffic
     catalogue = [*metrics.WITHIN.values(), *(m for m in vars(metrics).values() if isinstance(m, metrics.Metric))]
     assert {name for name, _ in emitted} == {metric.name for metric in catalogue}
-    assert len(emitted) == 40
     manual = (DOCS / "compare.md").read_text(encoding="utf-8")
+    assert len(emitted) == 41 and "There are 41 series at most." in manual
     assert [name for name, _ in emitted if f"`{name}`" not in manual] == []
 
 

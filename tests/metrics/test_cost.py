@@ -190,9 +190,17 @@ def test_an_idle_tick_asks_what_the_model_says(runtime):
     runtime.configure({"shards": 16})
     wait(runtime, "35m")  # This is between two audits.
     calls = Counter()
-    runtime.transport = lambda call: calls.update([call.operation]) or runtime.answer(call)
+    consistent = []
+
+    def count(call):
+        calls.update([call.operation])
+        if call.operation == "Query":
+            consistent.append(json.loads(call.body).get("ConsistentRead", False))
+        return runtime.answer(call)
+
+    runtime.transport = count
     wait(runtime, "1m")
-    assert calls["Query"] / 2 + calls["BatchGetItem"] == pricing.TICK.read_units
+    assert sum(1 if is_so else 0.5 for is_so in consistent) + calls["BatchGetItem"] == pricing.TICK.read_units
     assert (calls["UpdateItem"], calls["GetQueueAttributes"]) == (pricing.TICK.write_units, pricing.TICK.sqs_requests)
 
 

@@ -12,12 +12,14 @@ from duetime.api.problems import Problem
 from duetime.errors import InvalidInput
 from duetime.model.filters import Filters
 from duetime.model.options import Name, Time, ZoneName
+from duetime.model.overview import Overview
 from duetime.model.request import NOT_UPDATED, Request
 from duetime.model.times import Duration
 from duetime.model.validation import validate
 from duetime.model.views import Attempt, Backfill, Cancellation, Page, Task, UpcomingRun, View
 from duetime.storage.store import Store
 from duetime.tasks import bulk, change, create, query
+from duetime.tasks.overview import overview
 from duetime.tasks.query import MAX_PAGE_TASKS
 from duetime.tasks.upcoming import upcoming
 from duetime.tasks.validate import check_request
@@ -151,6 +153,11 @@ def _upcoming(store: Store, fields: Fields) -> UpcomingRuns:
     return UpcomingRuns(runs=runs, unseen=runs.unseen)
 
 
+def _status(store: Store, fields: Fields) -> Overview:
+    validate(Input, fields)
+    return overview(store)
+
+
 def _erase_group(store: Store, fields: Fields) -> Changed:
     given = validate(Group, fields)
     return Changed(**vars(bulk.edit_group(store, bulk.ERASE_ALL, given.group, given.dry_run, None)))
@@ -201,6 +208,7 @@ OPERATIONS = (
     _on_task("erase", "POST /tasks/{id}/erase", "Cancel a task and remove its text", change.erase, gives=Cancellation),
     _on_task("backfill", "POST /tasks/{id}/backfill", "Run past occurrences", change.backfill, Period, Backfill),
     Operation("upcoming", "GET", "/upcoming", "List the runs that will be sent", Outlook, UpcomingRuns, _upcoming),
+    Operation("status", "GET", "/status", "Show what is due, waiting and failing", Input, Overview, _status),
     Operation("erase_group", "POST", "/erase", "Erase every task of a group", Group, Changed, _erase_group),
     Operation("retry_failed", "POST", "/retry", "Retry every failed or retrying task", Retries, Changed, _retry_failed),
     *ENDPOINT_OPERATIONS,

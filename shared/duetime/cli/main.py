@@ -22,6 +22,7 @@ COMMANDS = {
     "history": ("inspect:history", "List a task's latest attempts."),
     "list": ("inspect:list_", "List tasks."),
     "upcoming": ("inspect:upcoming", "List the runs that will be sent soon."),
+    "status": ("status:status", "Show what is due, overdue, waiting and failing."),
     "cancel": ("control:cancel", "Cancel a task or a group."),
     "erase": ("control:erase", "Cancel a task or a group, and remove its payloads and errors."),
     "update": ("schedule:update", "Change a task's payload, target, options or schedule."),

@@ -14,6 +14,7 @@ from duetime.config.settings import Settings
 from duetime.errors import DuetimeError
 from duetime.model.brakes import EVERYTHING
 from duetime.model.filters import Filters
+from duetime.model.overview import Overview
 from duetime.model.times import Instant, Length
 from duetime.model.views import Attempt, Backfill, Cancellation, Page, Task, Upcoming
 from duetime.platform.aws import as_duetime_error
@@ -23,6 +24,7 @@ from duetime.tasks import brakes, bulk, change, create, query
 from duetime.tasks.bulk import BulkReport, OnProgress
 from duetime.tasks.create import ScheduleReport
 from duetime.tasks.editor import OUTAGE_WAIT_MS, Editor
+from duetime.tasks.overview import overview
 from duetime.tasks.upcoming import DEFAULT_RUNS, upcoming
 
 P = ParamSpec("P")
@@ -161,6 +163,10 @@ class Scheduler:
     def brakes(self) -> dict[str, datetime]:
         """The brakes that are on, and since when."""
         return self._call(brakes.applied)
+
+    def status(self) -> Overview:
+        """What is due soon, overdue, waiting at each gate, retrying and failed. It reads only indexes."""
+        return self._call(overview)
 
     def list(self, **filters: Unpack[FilterKeywords]) -> Iterator[Task]:
         """Tasks, fetched as they are consumed. A group's and the failed come in due order, without a scan."""

@@ -12,7 +12,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from duetime.config.settings import Behaviour, HandlerName, TargetSettings
 from duetime.config.sigv4 import check_grants
 from duetime.errors import InvalidInput
-from duetime.model.target import ENDPOINT, actions_for
+from duetime.model.patterns import matches
+from duetime.model.target import ENDPOINT, HANDLER, Target, actions_for, parse_target
 from duetime.model.times import DAY, Duration, format_duration, millis
 from duetime.model.validation import validate
 
@@ -94,7 +95,6 @@ class Config(Behaviour):
     handlers: dict[HandlerName, HandlerConfig] = Field(default_factory=dict)
     http_api: bool = False
     memory: Memory = 1024
-    queue_concurrency: int | None = Field(default=None, ge=2, le=1000)
     warm_throughput: WarmThroughput | None = None
     provisioned: Capacity | None = None
     kms_key: KeyArn | None = None
@@ -120,6 +120,8 @@ class Config(Behaviour):
             raise ValueError("monthly_budget needs alarm_email, to which its warnings go.")
         if self.time_handler and self.time_handler not in self.handlers:
             raise ValueError(f"time_handler names no handler. Add [handlers.{self.time_handler}].")
+        if self.notify:
+            parse_target(self.notify)
         if "delivery_timeout" in self.model_fields_set and self.longest_delivery > self.delivery_timeout:
             raise ValueError(
                 f"delivery_timeout must cover the longest handler timeout, {format_duration(self.longest_delivery)}. "
@@ -131,6 +133,11 @@ class Config(Behaviour):
         if reserved := next((key for key in self.tags if key.lower().startswith("aws:")), None):
             raise ValueError(f"The tag {reserved!r} starts with aws:, which AWS reserves. Rename it.")
         return self
+
+    def allows(self, target: Target) -> bool:
+        if target.kind is HANDLER:
+            return target.name in self.handlers
+        return target.kind is ENDPOINT or any(matches(pattern, target.text) for pattern in self.allow)
 
     @property
     def longest_delivery(self) -> timedelta:

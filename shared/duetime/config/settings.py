@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
@@ -27,6 +27,13 @@ def parameter_name(stack: str) -> str:
 def endpoint_key_name(stack: str) -> str:
     """Where it keeps the key to its endpoints' secrets."""
     return f"{parameter_name(stack)}/endpoint-key"
+
+
+def for_clients(settings: dict[str, Any]) -> dict[str, Any]:
+    """The first release refuses a setting of a target that it does not know. No client needs the later ones."""
+    known = ("max_per_second", "signing_secrets", "secret_headers")
+    targets = {p: {n: its[n] for n in known if n in its} for p, its in settings.get("targets", {}).items()}
+    return settings | {"targets": targets} if targets else settings
 
 
 class Secret(NamedTuple):
@@ -64,7 +71,10 @@ class Behaviour(BaseModel):
     grace: Duration = timedelta(hours=1)
     retention: Duration = timedelta(days=14)
     delivery_timeout: Duration = timedelta(seconds=30)
-    dead_letter_queue: str | None = Field(default=None, pattern=f"^{SQS.pattern.pattern}$")
+    # With Unicode classes, compiling this pattern would add 40 ms to a cold start.
+    dead_letter_queue: str | None = Field(default=None, pattern=f"(?-u)^{SQS.pattern.pattern}$")
+    notify: str | None = None
+    queue_concurrency: int | None = Field(default=None, ge=2, le=1000)
     default_target: str | None = None
     default_delay: Duration | None = None
     time_handler: HandlerName | None = None

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from duetime.engine.decisions import Complete, Decision, Leave, Release, Send
-from duetime.engine.rate_limits import missed_slot
+from duetime.engine.decisions import Complete, Decision, Leave, Release, Send, Wait
+from duetime.engine.destinations import Destinations
 from duetime.engine.screening import reason_not_to_send
 from duetime.engine.services import Services
 from duetime.model.brakes import Brakes
@@ -22,8 +22,8 @@ OVERLAP_RECHECK_MS = 2 * SECOND
 
 
 class Attempts:
-    def __init__(self, services: Services, may_start: Callable[[int], bool]) -> None:
-        self._services, self._may_start = services, may_start
+    def __init__(self, services: Services, destinations: Destinations, may_start: Callable[[int], bool]) -> None:
+        self._services, self._destinations, self._may_start = services, destinations, may_start
         self._brakes_read_at, self._brakes = 0, Brakes()
 
     def note_brakes(self, brakes: Brakes, read_at: int) -> None:
@@ -33,7 +33,8 @@ class Attempts:
     def make(self, target: Target, batch: Sequence[Send]) -> list[Decision]:
         host = self._services.host
         try:
-            if (now := host.now()) - self._brakes_read_at > BRAKES_MAX_AGE_MS:
+            # A slot is only seconds after the read of its row, and would be missed while the brakes were read again.
+            if (now := host.now()) - self._brakes_read_at > BRAKES_MAX_AGE_MS and not batch[0].slot:
                 self._brakes_read_at, self._brakes = now, self._services.store.control.read_brakes()
             replaced = self._replaced_records([send.claimed.task for send in batch])
         except Exception as error:
@@ -44,6 +45,8 @@ class Attempts:
         replies = self._services.sender.send(target, [send.message for send in sends]) if sends else []
         ended = max(started, host.now())
         made = [Complete(send.claimed, reply, started, ended) for send, reply in zip(sends, replies, strict=True)]
+        for send, attempt in zip(sends, made, strict=True):
+            self._destinations.note(send, attempt)
         return [*made, *(decision for decision in decisions if not isinstance(decision, Send))]
 
     def _replaced_records(self, tasks: Sequence[TaskState]) -> dict[str, list[Record]]:
@@ -58,11 +61,12 @@ class Attempts:
         claimed = send.claimed
         if not self._may_start(now):
             return Leave(claimed)
-        if decision := reason_not_to_send(claimed, self._brakes, now):
+        if decision := reason_not_to_send(claimed, self._brakes, now) or self._destinations.holding(send, now):
             return decision
         if any(record.lease >= now for record in replaced):  # Two runs of one series never overlap.
             return Release(claimed, claimed.task.rearmed(now + OVERLAP_RECHECK_MS, Precision.EXACT))
         delivered = [r.ticket for r in replaced if r.outcome and r.outcome.reply.result is Result.DELIVERED]
         if recounted := corrected(claimed.task, delivered, now):  # The series may turn out to have no run left.
             return Release(claimed, recounted)
-        return Release(claimed, claimed.task.rearmed(now, Precision.EXACT)) if missed_slot(claimed.task, now) else send
+        # Tasks that are late for their slots would all go at once.
+        return Wait(claimed, send.slot.key) if send.slot and now > send.slot.not_after else send

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from duetime.model.digest import digest
 from duetime.model.outcome import Reply
 from duetime.model.state import TaskState
 from duetime.storage.rows import Row
@@ -17,11 +18,30 @@ class ClaimedTask(NamedTuple):
     task: TaskState
 
 
+class Slot(NamedTuple):
+    """When a limit lets a task start."""
+
+    key: str
+    at: int
+    not_after: int
+    holds_permit: bool
+
+
 class Send(NamedTuple):
-    """Send the message at the task's firing time."""
+    """Send the message in its slot, or else at the task's firing time."""
 
     claimed: ClaimedTask
     message: Message[Any]
+    slot: Slot | None = None
+
+    @property
+    def at(self) -> int:
+        return self.slot.at if self.slot else self.claimed.task.arming.fire_at
+
+    @property
+    def permit(self) -> str:
+        """What a gate knows this call by."""
+        return digest(self.claimed.claim.owner, self.claimed.task.id, size=6)
 
 
 class Complete(NamedTuple):
@@ -40,6 +60,14 @@ class Release(NamedTuple):
     rearmed: TaskState | None = None
 
 
+class Wait(NamedTuple):
+    """Give the ticket back unspent, and put the task in the line of the gate with this key."""
+
+    claimed: ClaimedTask
+    key: str
+    until: int | None = None
+
+
 class Leave(NamedTuple):
     """Give the ticket back unspent, because of an error or for lack of time. Its timers will bring it again."""
 
@@ -47,4 +75,4 @@ class Leave(NamedTuple):
     error: Exception | None = None
 
 
-Decision = Send | Complete | Release | Leave
+Decision = Send | Complete | Release | Wait | Leave

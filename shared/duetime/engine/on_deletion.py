@@ -66,7 +66,8 @@ def restore(
                 failed.append(deletions[0][0])
                 return
             if task and task.status is Status.SCHEDULED:
-                recorder.add(metrics.CAUGHT_BY_TTL, by=task.options.precision)
+                if not (deleted.state and deleted.state.arming.held_by):  # A line may well outlast its rows' TTL.
+                    recorder.add(metrics.CAUGHT_BY_TTL, by=task.options.precision)
                 hints.append(task.hint)
 
     services.host.gather(restore_newest_first, by_task.values())

@@ -12,29 +12,33 @@ from functools import partial
 from typing import Any
 
 from duetime.engine.audit import audit
+from duetime.engine.drainer import Drainer
 from duetime.engine.executor import Executor, Invocation
 from duetime.engine.services import Services
+from duetime.engine.waking import slots_ahead
 from duetime.model import sweeps
 from duetime.model.brakes import Brakes, brake_key
+from duetime.model.digest import digest
 from duetime.model.options import Precision
 from duetime.model.outcome import Path
 from duetime.model.state import Hint
+from duetime.model.sweeps import OVERDUE_AFTER_MS
 from duetime.model.times import MINUTE, SECOND, millis
 from duetime.platform import metrics
 from duetime.platform.aws import describe
 from duetime.platform.host import batched
-from duetime.storage.attributes import held_prefix, minute_prefix
+from duetime.storage.attributes import minute_prefix
 from duetime.storage.control import Cursor
 from duetime.storage.index import Entry
-from duetime.storage.queue import invocations
+from duetime.storage.queue import invocations, wake
 
 # Ticks can be two minutes apart, so this lets one go missing without delaying anything.
 LOOK_AHEAD_MS = 3 * MINUTE + 10 * SECOND
 # An `exact` task this fresh is most likely being run from the queue right now.
 QUEUE_ALLOWANCE_MS = 5 * SECOND
-OVERDUE_AFTER_MS = 2 * MINUTE
 # The poller runs this many tasks itself, and queues the rest.
 OWN_SHARE_TASKS = 200
+OWN_SHARE_LINES = 10
 # Of the tasks that it cannot queue, it keeps this many in memory to run.
 MAX_KEPT_TASKS = 20_000
 SHALLOW_QUEUE_MESSAGES = 5
@@ -43,7 +47,6 @@ REQUEUE_AFTER_SHALLOW_MS = 90 * SECOND
 MINUTES_PER_READ = 20
 READING_TIME_MS = 35 * SECOND
 FIRST_RUN_WINDOW_MS = 15 * SECOND
-LIFTED_BRAKE_WATCH_MS = 20 * MINUTE
 # An audit that fails is tried again on each tick. The alarm sounds once it is this late.
 MAX_AUDIT_DELAY_MS = 30 * MINUTE
 
@@ -55,9 +58,9 @@ class Tick:
         self._now = services.host.now()
         self._before = self._store.control.read_cursor() or first_cursor(self._now, services)
         self._cursor = replace(self._before, ticked_at=self._now, audit_at=self._before.audit_at or self._now)
-        shards = max(self._store.control.shards_in_use, services.settings.shards)
-        self._rounds = partial(self._store.index.rounds, shards=shards, stop_at=self._now + READING_TIME_MS)
+        self._rounds = partial(self._store.index.rounds, shards=self._store.shards, stop_at=self._now + READING_TIME_MS)
         self._kept: list[Hint] = []
+        self._own_lines: list[Hint] = []
         self._share = OWN_SHARE_TASKS
         self._may_requeue = False
         self._empty_minutes: set[int] = set()
@@ -69,13 +72,15 @@ class Tick:
         self._try("Noting the shards", partial(self._store.control.note_shards, self._services.settings.shards))
         self._try("The hand-off", self._hand_off)
         self._try("Reading the index", partial(self._read_minutes, recent))
-        self._try("Reading held tasks", self._read_lifted_brakes)
+        self._try("Waking the lines", self._wake_lines)
         self._save(polled_until=self._now)
         current = invocations(self._kept, self._now)
         # This runs beside the sweep of older minutes, because slow targets would otherwise leave no time for that.
         first_load, host = current.pop(0) if current else [], self._services.host
         first = self._executor(FIRST_RUN_WINDOW_MS)
         first_run = host.spawn(first.run_unclaimed, first_load)
+        drainer = Drainer(self._services, self._executor(), self._recorder)
+        draining = host.spawn(drainer.run, self._own_lines)
         self._kept, self._share = [], OWN_SHARE_TASKS
         for minutes in batched(older, MINUTES_PER_READ):
             if not self._try("Reading the index", partial(self._read_minutes, minutes)):
@@ -87,6 +92,7 @@ class Tick:
         left = [hint for hint in first_load if hint.id in first.left]
         for load in (*current, *invocations(self._kept, self._now), left):
             lapsed += executor.run_unclaimed(load)
+        draining.result()
         # These go last. Otherwise a few tasks that kill the poller, tick after tick, would hold up a whole backlog.
         executor.run_lapsed(lapsed)
         if auditing:
@@ -125,29 +131,28 @@ class Tick:
         self._cursor = replace(self._cursor, handed_until=until, busy_at=self._now if deep else self._before.busy_at)
 
     def _read_minutes(self, minutes: Sequence[int]) -> None:
-        starts = {minute_prefix(minute): minute * MINUTE for minute in minutes}
         occupied: set[str] = set()
-        for entries in self._rounds([*starts], until=self._now):
+        for entries in self._rounds([*map(minute_prefix, minutes)], until=self._now):
             occupied.update(entry.prefix for entry in entries)
             due = [e for e in entries if not e.exact or e.hint.fire_at <= self._now - QUEUE_ALLOWANCE_MS]
-            # A task written for a time long past has waited only since it was filed.
-            ages = [self._now - max(entry.hint.fire_at, starts[entry.prefix]) for entry in due]
+            ages = [self._now - entry.waiting_since for entry in due]
             self._count_overdue(due, ages)
             self._take(
                 [(e.hint, self._never_queued(e, age) or self._requeues(age)) for e, age in zip(due, ages, strict=True)]
             )
-        self._empty_minutes.update(start // MINUTE for prefix, start in starts.items() if prefix not in occupied)
+        self._empty_minutes.update(minute for minute in minutes if minute_prefix(minute) not in occupied)
 
-    def _read_lifted_brakes(self) -> None:
-        for pattern, lifted_at in self._store.control.read_brakes().lifted.items():
-            may_queue = lifted_at >= self._before.ticked_at or self._requeues(self._now - lifted_at)
-            found = False
-            for entries in self._rounds([held_prefix(brake_key(pattern))], until=self._now):
-                found = found or bool(entries)
-                self._take([(entry.hint, may_queue) for entry in entries])
-            # An executor that read the brake before it was lifted may still park a task under it.
-            if not found and self._now - lifted_at > LIFTED_BRAKE_WATCH_MS:
-                self._store.control.change_brakes(partial(Brakes.forget, pattern=pattern, lifted_at=lifted_at))
+    def _wake_lines(self) -> None:
+        """Every line gets a turn. A few get it here, so that they move even while the queue is out of action."""
+        control, brakes = self._store.control, self._store.control.read_brakes()
+        for pattern, lifted_at in brakes.lifted.items():
+            control.gates.list_lines([key := brake_key(pattern)])
+            control.gates.change(key, lambda gate: replace(gate, has_line=True, ramp_from=None))
+            control.change_brakes(partial(Brakes.forget, pattern=pattern, lifted_at=lifted_at))
+        keys = sorted({*control.gates.lines()} - brakes.keys_applied, key=lambda key: digest(key, self._now))
+        wakes = [wake(key, self._now) for key in keys]
+        self._own_lines = wakes[:OWN_SHARE_LINES]
+        self._services.queue.send([*wakes[OWN_SHARE_LINES:], *slots_ahead(self._services, keys)])
 
     def _never_queued(self, entry: Entry, age: int) -> bool:
         return self._now - age > (self._before.handed_until if entry.exact else self._before.polled_until)

@@ -7,6 +7,7 @@ from functools import partial
 from duetime.engine.on_tick import LOOK_AHEAD_MS
 from duetime.engine.repair import is_too_large, take_up
 from duetime.engine.services import Services
+from duetime.engine.waking import wake_lines
 from duetime.model.state import Hint, TaskState
 from duetime.model.status import Status
 from duetime.model.times import MINUTE, SECOND
@@ -43,6 +44,10 @@ def handle_writes(
     except Exception as error:
         services.log.error("The hand-off failed", error=describe(error))
         failed += [change for change, _ in soon]
+    try:
+        wake_lines(services, changes)
+    except Exception as error:  # The next tick asks for a drainer at every line.
+        services.log.error("Lines could not be woken", error=describe(error))
     invalid: dict[str, list[tuple[StreamRecord, Row]]] = defaultdict(list)
     for change, row in rows:
         if row.condition is not Condition.VALID:

@@ -1,8 +1,11 @@
 """Writes down what became of claimed tasks. A write that fails leaves its task to its timers."""
 
 from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
 
 from duetime.engine.decisions import ClaimedTask
+from duetime.engine.notices import tell_of_failures
 from duetime.engine.services import Services
 from duetime.model import progress
 from duetime.model.outcome import Outcome, Result
@@ -10,6 +13,7 @@ from duetime.model.runs import corrected
 from duetime.model.series import history_until
 from duetime.model.state import TaskState
 from duetime.model.times import MINUTE, SECOND
+from duetime.model.waiting import backing_off, deadline_in
 from duetime.platform.aws import describe
 from duetime.platform.batcher import Batcher
 from duetime.storage.dynamo import WRITES_PER_BATCH, WriteResult
@@ -21,7 +25,12 @@ FIRST_BACKOFF_MS, MAX_BACKOFF_MS = 200, 3 * SECOND
 LAST_WRITE_TIME_MS = 5 * SECOND
 MAX_ADVANCE_ROUNDS = 3
 
-Advance = tuple[Row, TaskState, Outcome]
+
+class Advance(NamedTuple):
+    row: Row
+    task: TaskState
+    outcome: Outcome
+    line: str | None = None  # A retry is to wait at the gate with this key.
 
 
 class Results:
@@ -30,26 +39,27 @@ class Results:
         self.left: set[str] = set()  # These tasks were left to their timers.
         self._completions = Batcher(services.host, WRITES_PER_BATCH, self._complete)
 
-    def record(self, results: Sequence[tuple[ClaimedTask, Outcome]]) -> None:
-        """Complete the records, and then advance the rows.
+    def record(self, results: Sequence[tuple[ClaimedTask, Outcome]]) -> list[tuple[ClaimedTask, Outcome]]:
+        """Complete the records. Return the results, of this and other lanes, whose rows the caller must advance.
 
         This returns only once the records are complete, so a lane cannot send faster than its results are saved.
         """
-        if results and (batch := self._completions.write(results)):
-            # The row is advanced even if the record could not be written. Its ticket then cannot be delivered again.
-            self.advance([(claimed.row, claimed.task, outcome) for claimed, outcome in batch])
+        return self._completions.write(results) if results else []
 
     def advance(self, results: Sequence[Advance]) -> None:
-        """Rows that wait for the dead-letter queue go last, so that it holds up no other."""
-        has_queue = self._services.settings.dead_letter_queue is not None
-        given_up = [has_queue and progress.gives_up(task, outcome) for _, task, outcome in results]
+        """Rows that wait for the dead-letter queue or for a notice go last, so that they hold up no other."""
+        settings = self._services.settings
+        reports = bool(settings.dead_letter_queue or settings.notify)
+        given_up = [reports and progress.gives_up(result.task, result.outcome) for result in results]
         self._advance([result for result, waits in zip(results, given_up, strict=True) if not waits])
-        waiting = [result for result, waits in zip(results, given_up, strict=True) if waits]
-        sent = self._services.host.gather(lambda result: self._dead_letter_sent(*result[1:]), waiting)
-        self._advance([result for result, goes_on in zip(waiting, sent, strict=True) if goes_on])
+        if failed := [result for result, waits in zip(results, given_up, strict=True) if waits]:
+            told = tell_of_failures(self._services, [(result.task, result.outcome) for result in failed])
+            failed = [*compress(failed, told)]
+            self._advance([*compress(failed, self._services.host.gather(self._dead_letter_sent, failed))])
 
-    def release(self, claims: Sequence[Claim]) -> None:
-        self._note_errors([claim.hint.id for claim in claims], self._store.runs.release(claims))
+    def release(self, claims: Sequence[Claim], *, keeps_deaths: bool = False) -> None:
+        writes = self._store.runs.release(claims, keeps_deaths=keeps_deaths)
+        self._note_errors([claim.hint.id for claim in claims], writes)
 
     def save(self, changes: Sequence[tuple[Row, TaskState]]) -> list[WriteResult]:
         writes = self._store.tasks.save(changes)
@@ -80,16 +90,16 @@ class Results:
 
     def _advance(self, results: Sequence[Advance]) -> None:
         """A row that a user edited in mid-run is read again, and takes the result if it still holds the ticket."""
-        changes = [(row, progress.advance(task, outcome)) for row, task, outcome in results]
+        changes = [(result.row, _advanced(result)) for result in results]
         for _ in range(MAX_ADVANCE_ROUNDS):
             refused = [result for result, write in zip(results, self.save(changes), strict=True) if write.refused]
             try:
-                rows = self._store.tasks.read([task.id for _, task, _ in refused])
+                rows = self._store.tasks.read([result.task.id for result in refused])
             except Exception as error:
-                self.leave([task.id for _, task, _ in refused], error)
+                self.leave([result.task.id for result in refused], error)
                 return
-            edited = [(row, task, outcome) for row, (_, task, outcome) in zip(rows, refused, strict=True)]
-            states = [_after_edit(*result) for result in edited]
+            edited = [result._replace(row=row) for row, result in zip(rows, refused, strict=True)]
+            states = [_after_edit(result.row, result.task, result.outcome) for result in edited]
             results = [result for result, state in zip(edited, states, strict=True) if state]
             changes = [(row, state) for row, state in zip(rows, states, strict=True) if state]
 
@@ -97,13 +107,24 @@ class Results:
         if errors := {task_id: write.error for task_id, write in zip(task_ids, writes, strict=True) if write.error}:
             self.leave([*errors], next(iter(errors.values())))
 
-    def _dead_letter_sent(self, task: TaskState, outcome: Outcome) -> bool:
+    def _dead_letter_sent(self, result: Advance) -> bool:
         """False holds the row back for another try. A queue that can never take the task holds nothing back."""
-        queue = self._services.settings.dead_letter_queue or ""
+        if (queue := self._services.settings.dead_letter_queue) is None:
+            return True
+        task, outcome = result.task, result.outcome
         reply = self._services.sender.send_dead_letter(queue, task, outcome.reply.error)
         if reply.result is not Result.DELIVERED:
             self._services.log.error("The dead-letter queue did not take a failed task", id=task.id)
         return reply.result is not Result.ERROR or self._services.host.now() - outcome.ended > DEAD_LETTER_RETRY_MS
+
+
+def _advanced(result: Advance) -> TaskState:
+    task = progress.advance(result.task, result.outcome)
+    is_retry = not task.status.finished and task.ticket.run == result.task.ticket.run
+    if not (result.line and is_retry):
+        return task
+    now = result.outcome.ended
+    return backing_off(task, result.line, now, deadline_in(result.task, result.line, now))
 
 
 def _after_edit(row: Row, ran: TaskState, outcome: Outcome) -> TaskState | None:

@@ -1,10 +1,9 @@
 """Decides whether a claimed task is sent now, later or not at all."""
 
-from duetime.engine.decisions import ClaimedTask, Complete, Decision, Leave, Release, Send
+from duetime.engine.decisions import ClaimedTask, Complete, Decision, Leave, Release, Send, Wait
 from duetime.errors import InvalidInput
-from duetime.model import progress
+from duetime.model import progress, waiting
 from duetime.model.brakes import Brakes
-from duetime.model.options import Precision
 from duetime.model.outcome import Reply, Result
 from duetime.model.times import SECOND
 from duetime.storage.store import Store
@@ -18,7 +17,10 @@ MAX_WAIT_MS = 2 * SECOND
 
 
 def screen(store: Store, claimed: ClaimedTask, brakes: Brakes) -> Decision:
-    task, now = claimed.task, store.host.now()
+    now = store.host.now()
+    if claimed.task.arming.held_by:
+        claimed = claimed._replace(task=waiting.at_its_turn(claimed.task, now))
+    task = claimed.task
     if task.arming.fire_at > now + MAX_WAIT_MS:
         return Release(claimed)  # It was armed anew after the hint was made.
     try:
@@ -31,12 +33,11 @@ def screen(store: Store, claimed: ClaimedTask, brakes: Brakes) -> Decision:
         return Leave(claimed, error)
 
 
-def reason_not_to_send(claimed: ClaimedTask, brakes: Brakes, now: int) -> Complete | Release | None:
+def reason_not_to_send(claimed: ClaimedTask, brakes: Brakes, now: int) -> Complete | Wait | None:
     """This is asked again at the moment of sending, because a task may have waited behind slow ones by then."""
     task, takeovers = claimed.task, claimed.claim.takeovers
     if brake := brakes.holding(task.spec.target):
-        held = task.rearmed(task.arming.fire_at, Precision.POLL, held_by=brake)
-        return Release(claimed, held if held != task else None)
+        return Wait(claimed, brake)
     if claimed.claim.died_alone >= MAX_DEATHS_ALONE:
         reply = Reply(Result.CRASHED, f"Its executor died {takeovers} times while running it.")
         return Complete(claimed, reply, now, now)

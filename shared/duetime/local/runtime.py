@@ -1,6 +1,7 @@
 """A whole stack in one process: the real handlers and requests, on the emulator and a chosen host."""
 
 import itertools
+import json
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any, Self
 from aws_lambda_powertools import Logger
 
 from duetime.client.scheduler import Scheduler
-from duetime.config.settings import DEFAULT_STACK, Settings, parameter_name
+from duetime.config.settings import DEFAULT_STACK, Settings, for_clients, parameter_name
 from duetime.engine import services
 from duetime.engine.services import Services
 from duetime.local import stack_template
@@ -89,7 +90,7 @@ class Runtime:
         self.settings = validate(Settings, self._fields)
         self.services = self._new_services(self._aws, self.host, self._http)
         services.install(self.services)
-        published = self.settings.model_dump_json()
+        published = json.dumps(for_clients(self.settings.model_dump(mode="json")))
         name = parameter_name(self.settings.stack)
         self.emulator.ask("ssm", "PutParameter", Name=name, Value=published, Type="String", Overwrite=True)
 

@@ -77,6 +77,8 @@ def _fits(rule: Any, value: Any) -> bool:
     match rule:
         case {"exists": exists}:
             return bool(exists == (value is not None))
+        case {"prefix": prefix}:
+            return isinstance(value, str) and value.startswith(prefix)
         case {"anything-but": excluded}:
             return value is not None and value not in excluded
     return bool(rule == value)

@@ -13,6 +13,9 @@ from duetime.local.stack_template import Function
 from duetime.model.times import MINUTE
 from duetime.storage.attributes import BUCKET, FIRE_AT, bucket_minute
 from duetime.storage.control import brakes_of
+from duetime.storage.dynamo import text
+from duetime.storage.gates import LINES_ID
+from duetime.storage.runs import ID, SORT
 
 
 class Ticker:
@@ -27,7 +30,7 @@ class Ticker:
         self._next: int | None = None
         self._last = 0
         self._indexed: Counter[int] = Counter()  # This counts the rows in each minute.
-        self._releasing = False  # A lifted brake's tasks are still being looked for.
+        self._watched: set[str] = set()  # Each tick has work while a line is listed, or a brake has just been lifted.
         self.enabled = True
 
     def start(self) -> None:
@@ -40,13 +43,16 @@ class Ticker:
         self._lambdas.invoke_quietly(self._poller, {"source": "aws.events", "detail-type": "Scheduled Event"})
 
     def watch(self, change: ItemChange) -> None:
-        brakes_table, brakes_key = self._services.store.control.brakes_key
-        if change.table == brakes_table and change.new and brakes_key.items() <= change.new.items():
-            self._releasing = bool(brakes_of(change.new).lifted)
-            if self._releasing and self.skips_idle:
+        runs_table, brakes_key = self._services.store.control.brakes_key
+        item = change.new or change.old or {}
+        is_brakes = brakes_key.items() <= item.items()
+        if change.table == runs_table and (is_brakes or item[ID] == text(LINES_ID)):
+            watched = change.new and (not is_brakes or brakes_of(change.new).lifted)
+            (self._watched.add if watched else self._watched.discard)(item[SORT]["S"])
+            if watched and self.skips_idle:
                 self._arm(self._tick_for(None))
-        for item, step in ((change.old, -1), (change.new, 1)):
-            if item and FIRE_AT in item and (minute := bucket_minute(item.get(BUCKET, {}).get("S", ""))) is not None:
+        for row, step in ((change.old, -1), (change.new, 1)):
+            if row and FIRE_AT in row and (minute := bucket_minute(row.get(BUCKET, {}).get("S", ""))) is not None:
                 self._indexed[minute] += step
                 if not self._indexed[minute]:
                     del self._indexed[minute]
@@ -79,7 +85,7 @@ class Ticker:
             return
         skipped = self.skips_idle and instant - self._last > MINUTE
         self._next, self._last = None, instant
-        if self._releasing or not self.skips_idle:
+        if self._watched or not self.skips_idle:
             self._arm(self._tick_for(None))
         elif self._indexed:
             self._arm(self._tick_for(min(self._indexed)))

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from duetime.model.digest import digest
+from duetime.model.gates import Cause, gate_key
 from duetime.model.patterns import matches
 
 EVERYTHING = "*"
@@ -14,7 +14,11 @@ class Brakes(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
 
     applied: dict[str, int] = Field(default_factory=dict)
-    lifted: dict[str, int] = Field(default_factory=dict)  # A pattern stays here until its held tasks have all run.
+    lifted: dict[str, int] = Field(default_factory=dict)  # A pattern stays here until a tick has listed its line.
+
+    @property
+    def keys_applied(self) -> set[str]:
+        return set(map(brake_key, self.applied))
 
     def holding(self, target: str) -> str | None:
         """The key of a brake that holds this target."""
@@ -38,7 +42,7 @@ class Brakes(BaseModel):
 
 
 def brake_key(pattern: str) -> str:
-    return digest(pattern)
+    return gate_key(Cause.BRAKE, pattern)
 
 
 def _without(patterns: dict[str, int], pattern: str) -> dict[str, int]:

@@ -11,6 +11,7 @@ from duetime.model.request import Plan
 from duetime.model.state import Arming, Origin, PendingRun, Progress, RunKind, Spec, TaskState, Ticket
 from duetime.model.status import Change, Status
 from duetime.model.times import HOUR, MINUTE
+from duetime.model.waiting import out_of_line
 
 # A request with `after` names no instant, so only a prompt repeat is taken for the same one.
 REPEAT_WINDOW_MS = 15 * MINUTE
@@ -112,7 +113,7 @@ def resume(task: TaskState, now: int) -> TaskState | None:
     _require_unfinished(task, "resumed")
     if task.status is Status.SCHEDULED:
         return None
-    task = replace(task.after(Change.RESUME, now), arming=replace(task.arming, held_by=None))
+    task = out_of_line(task.after(Change.RESUME, now), now)
     if task.series:
         task = runs.with_runs(*series_edits.skip_pause(task, now), now)
     return replace(task, progress=replace(task.progress, paused_at=None, paused_by_id=False))
@@ -130,14 +131,13 @@ def update(task: TaskState, spec: Spec, now: int) -> TaskState:
     before = task
     task = replace(task, spec=replace(spec, series=task.series))
     if (spec.target, spec.options) != (before.spec.target, before.options):
-        # A brake, a slot or a timer that the old target and options gave it may not apply to the new ones.
+        # A line or a timer that the old target and options gave it may not apply to the new ones.
         task = runs.with_runs(
             task,
             [_with_timer(run, before.options.precision, spec.options.precision) for run in runs.pending(task)],
             now,
         )
-        if task.arming.held_by or (task.arming.has_slot and _limit_of(spec) != _limit_of(before.spec)):
-            task = task.rearmed(min(task.arming.fire_at, max(now, task.due)), indexed(spec.options.precision))
+        task = out_of_line(task, now)
     return series_edits.with_series(task, spec.series, now) if spec.series and spec.series != before.series else task
 
 
@@ -241,10 +241,6 @@ def _hurried(run: PendingRun, now: int) -> PendingRun:
 
 def _with_timer(run: PendingRun, old: Precision, new: Precision) -> PendingRun:
     return run if old is new or run.kind.extra else replace(run, timer=new if run.ticket.attempt == 1 else indexed(new))
-
-
-def _limit_of(spec: Spec) -> tuple[str, object]:
-    return spec.target, spec.options.target_options.get("max_per_second")
 
 
 def _require_scheduled(task: TaskState, action: str) -> None:

@@ -19,7 +19,7 @@ MISSED_AFTER_MS = 5 * MINUTE
 
 def too_late(task: TaskState, at: int) -> Reply | None:
     """The reply for an attempt that would start too late to be of use, or None to go ahead."""
-    if (expiry := _expiry(task)) is not None and at > expiry:
+    if (expiry := expiry_of(task)) is not None and at > expiry:
         return Reply(Result.EXPIRED, f"Expired: it could not be delivered by {iso(expiry)}.")
     if task.series and task.series.missed is Missed.SKIP and not (run := runs.present(task)).started:
         following = spans.first_after(runs.ahead(task, run), task.due)
@@ -62,7 +62,7 @@ def retry_time(task: TaskState, outcome: Outcome) -> int | None:
     if _moved_in_mid_attempt(runs.present(task), outcome):
         return task.arming.fire_at
     at = outcome.ended + max(policy.wait(failures, task.run_id), outcome.reply.retry_after)
-    if failures >= policy.attempts or ((expiry := _expiry(task)) is not None and at > expiry):
+    if failures >= policy.attempts or ((expiry := expiry_of(task)) is not None and at > expiry):
         return None
     if task.series and task.series.missed is not Missed.ALL and not task.progress.kind.extra:
         # An occurrence gives way to the next one rather than hold the series up.
@@ -171,5 +171,5 @@ def _expires_after(task: TaskState) -> int | None:
     return millis(length) if length and progress.first_attempt == 1 and progress.kind is not RunKind.BACKFILL else None
 
 
-def _expiry(task: TaskState) -> int | None:
+def expiry_of(task: TaskState) -> int | None:
     return None if (length := _expires_after(task)) is None else task.due + length

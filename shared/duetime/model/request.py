@@ -1,7 +1,7 @@
 """A request to schedule a task: the one validation behind the client, the API, imports and plain rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import Enum
 from typing import Any, get_args, get_origin
@@ -9,7 +9,6 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field
 
 from duetime.errors import InvalidInput
-from duetime.model.copying import replace
 from duetime.model.digest import digest, stable_number
 from duetime.model.options import Name, Options, Time, ZoneName
 from duetime.model.payload import SORTED_JSON, JsonText, canonical, payload_text

@@ -6,6 +6,7 @@ from duetime.model import edits, runs, series_edits
 from duetime.model.options import Precision, indexed
 from duetime.model.state import Progress, TaskState
 from duetime.model.status import Status
+from duetime.model.waiting import out_of_line
 
 
 def restored(task: TaskState, position: str, over: TaskState | None, now: int) -> TaskState | None:
@@ -28,7 +29,9 @@ def restored(task: TaskState, position: str, over: TaskState | None, now: int) -
         if over.status is Status.PAUSED and task.status is Status.SCHEDULED:
             task = edits.pause(task, over.progress.paused_at or now, by_id=over.progress.paused_by_id) or task
     timer = Precision.POLL if task.arming.fire_at <= now else indexed(task.arming.timer)
-    return replace(task, arming=replace(task.arming, timer=timer, held_by=None), origin=origin)
+    # A task that has been in a line for this long does not join it again. Its line may have no drainer.
+    arming = replace(out_of_line(task, now).arming, timer=timer, has_slot=task.arming.held_by is not None)
+    return replace(task, arming=arming, origin=origin)
 
 
 def _is_untouched_repeat(over: TaskState, task: TaskState) -> bool:

@@ -26,5 +26,9 @@ class Retry(BaseModel):
         grown = min(backoff * self.factor ** min(failures - 1, 64), max(backoff, millis(self.max_backoff)))
         return int(grown * (1 + JITTER_FRACTION * stable_number(1000, seed, failures) / 1000))
 
+    def period(self, seed: str) -> int:
+        """All of the waits together."""
+        return sum(self.wait(failures, seed) for failures in range(1, self.attempts))
+
 
 DEFAULT_RETRY = Retry()

@@ -1,12 +1,11 @@
 """When a recurring task fires. Every firing follows from the schedule, so delays never add up."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 
 from duetime.errors import InvalidInput
-from duetime.model.copying import replace
 from duetime.model.cron import parse_cron
 from duetime.model.times import DAY, HOUR, MAX_EPOCH_SECONDS, MINUTE, SECOND, iso, parse_instant, parse_zone
 

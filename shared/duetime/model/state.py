@@ -65,9 +65,12 @@ class Arming:
 
     fire_at: int
     timer: Precision = Precision.EXACT
-    has_slot: bool = False  # `fire_at` is a slot that was reserved under a rate limit.
-    waited_ms: int = 0  # This run has waited so long for slots.
-    held_by: str | None = None  # This is the key of the brake that holds the task.
+    has_slot: bool = False  # The task has had its turn in a line, and need not join one again.
+    waited_ms: int = 0  # This run has waited so long under limits.
+    held_by: str | None = None  # This is the key of the gate in whose line the task waits.
+    held_at: int | None = None  # Its present wait under a limit began then.
+    held_until: int | None = None  # It expires then, or stops waiting for its destination.
+    backing_off: bool = False  # It is a retry, which goes before `fire_at` if its gate opens.
     moved: bool = False  # A user moved this retry to `fire_at`.
 
 
@@ -198,7 +201,7 @@ class TaskState:
         return Hint(self.id, self.ticket.key, self.arming.fire_at, self.kilobytes)
 
     def lateness(self, at: int) -> int:
-        """Counted from the due time, or from the user's write if that was later. Waits for slots are left out."""
+        """Counted from the due time, or from the user's write if that was later. Waits under limits are left out."""
         if self.progress.kind is RunKind.BACKFILL:
             # Its runs go one after another, and each is due when its turn comes.
             return max(0, at - self.arming.fire_at)
@@ -211,7 +214,7 @@ class TaskState:
         progress = replace(self.progress, finished_at=now if change.result.finished else None, last_run_apart=False)
         return replace(self, status=change.result, progress=progress)
 
-    def rearmed(self, fire_at: int, timer: Precision, held_by: str | None = None) -> "TaskState":
+    def rearmed(self, fire_at: int, timer: Precision) -> "TaskState":
         """The task with the same attempt, which now fires at this time."""
-        arming = Arming(fire_at=fire_at, timer=timer, held_by=held_by, waited_ms=self.arming.waited_ms)
+        arming = Arming(fire_at=fire_at, timer=timer, waited_ms=self.arming.waited_ms)
         return replace(self, arming=arming)

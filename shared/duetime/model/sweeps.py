@@ -6,14 +6,20 @@ passes it only on seeing it empty this long after it ended. What all three miss,
 
 from collections.abc import Collection
 
-from duetime.model.times import MINUTE
+from duetime.model.times import HOUR, MINUTE
 
 SETTLING_MINUTES = (1, 5, 20)
 RECENT_MINUTES = 3
+OVERDUE_AFTER_MS = 2 * MINUTE
 
 
 def starting_at(minute: int) -> list[int]:
     return [minute] * len(SETTLING_MINUTES)
+
+
+def first_unswept_minute(sweeps: list[int], grace_ms: int, now: int) -> int:
+    """The poller has emptied the minutes before its cursor. TTL has taken the rows from before the grace."""
+    return min(max([*sweeps[:1], (now - grace_ms - HOUR) // MINUTE]), now // MINUTE - RECENT_MINUTES)
 
 
 def minutes_to_read(sweeps: list[int], now: int) -> tuple[list[int], list[int]]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from duetime.model.endpoint import Endpoint
+from duetime.model.gates import Cause
 from duetime.model.limits import Limits
 from duetime.model.options import Options, Precision
 from duetime.model.outcome import Outcome, Path, Result
@@ -15,6 +16,7 @@ from duetime.model.series import Missed, Series
 from duetime.model.state import Progress, TaskState, Ticket
 from duetime.model.status import Status
 from duetime.model.times import EPOCH, Duration, iso, millis, to_datetime
+from duetime.model.waiting import waits_for
 
 Timestamp = Annotated[
     datetime, PlainSerializer(lambda moment: iso(millis(moment - EPOCH)), return_type=str, when_used="json")
@@ -72,6 +74,7 @@ class Task(Options, _TaskHeading):
     run_of: str | None = Field(description="For a failed run of a series, the id of that series.")
     error: str | None = Field(description="Why the last attempt failed.")
     held: bool = Field(description="Due, but held by a brake.")
+    waiting_for: Cause | None = Field(description="The kind of gate in whose line it waits.")
     created_at: Timestamp
     finished_at: Timestamp | None
     created: bool = Field(description="This call stored the task; false for a repeat.")
@@ -80,6 +83,7 @@ class Task(Options, _TaskHeading):
     @classmethod
     def of(cls, task: TaskState, *, created: bool = False, in_flight: bool = False) -> "Task":
         scheduled = task.status is Status.SCHEDULED
+        waiting_for = waits_for(task) if scheduled else None
         return cls(
             id=task.id,
             status=task.status,
@@ -94,7 +98,8 @@ class Task(Options, _TaskHeading):
             recurrence=Recurrence.of(task.series, task.progress) if task.series else None,
             run_of=task.origin.run_of,
             error=task.progress.error,
-            held=scheduled and task.arming.held_by is not None,
+            held=waiting_for is Cause.BRAKE,
+            waiting_for=waiting_for,
             created_at=to_datetime(task.origin.created_at),
             finished_at=_moment(task.progress.finished_at),
             created=created,

@@ -5,6 +5,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -68,12 +69,28 @@ class Aws:
             raise
         except ValueError as error:  # This is how botocore refuses a malformed endpoint.
             raise AwsError(f"{error}. Write AWS_ENDPOINT_URL as http://HOST:PORT, or unset it.") from error
+        _load_certificates_once(client)
         for event in ("before-parse.dynamodb", "before-parse.dynamodb-streams"):
             client.meta.events.register(event, _keep_wire_json)
         for operation in ("BatchExecuteStatement", "BatchGetItem"):
             client.meta.events.register(f"before-parameter-build.dynamodb.{operation}", _take_request)
             client.meta.events.register(f"before-call.dynamodb.{operation}", _put_request)
         return client
+
+
+def _load_certificates_once(client: Any) -> None:
+    """urllib3 loads the whole CA bundle into the client's TLS context for each new connection, at 30 ms a time.
+
+    botocore has no public way to that context, so tests/test_library_internals.py holds this one.
+    """
+    context, lock = client._endpoint.http_session._manager.connection_pool_kw["ssl_context"], threading.Lock()
+    load = cache(context.load_verify_locations)
+
+    def load_once(*places: Any) -> None:
+        with lock:
+            load(*places)
+
+    context.load_verify_locations = load_once
 
 
 def _take_request(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:

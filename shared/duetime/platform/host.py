@@ -81,10 +81,16 @@ class Host:
                 except Exception as error:
                     errors.append(error)
 
-        jobs = [self.spawn(drain) for _ in range(min(width, len(items)) - 1)]
+        def share_work(number: int) -> None:
+            begun.append(number)
+            drain()
+
+        begun: list[int] = []
+        jobs = [self.spawn(share_work, number) for number in range(min(width, len(items)) - 1)]
         drain()
-        for job in jobs:
-            job.result()
+        # A job that has not begun has nothing left to do. Waiting for it could take long if all threads are busy.
+        for number in begun:
+            jobs[number].result()
         if errors:
             raise errors[0]
         return [results[position] for position in range(len(items))]

@@ -52,6 +52,8 @@ DUPLICATES_STOPPED = Metric("DuplicatesStopped", "Count")
 RATE_WAIT = Metric("RateLimitWait", "Milliseconds")
 # This counts the deletions that only the audit found, and the audits that failed or were behind.
 AUDIT_FINDINGS = Metric("AuditFindings", "Count")
+# Each minute, this counts the destinations whose gates are closed because they fail. Endpoints are left out.
+FAILING_DESTINATIONS = Metric("FailingDestinations", "Count")
 HEARTBEAT = Metric("Heartbeat", "Count")
 OLDEST_OVERDUE = Metric("OldestOverdue", "Milliseconds")
 

@@ -43,7 +43,7 @@ MINUTES_READ_A_TICK = 7  # It reads two ahead, three recent, and one for each la
 # A row is created, finished and deleted. A `ttl` row is also deleted when it is due, and restored.
 STREAM_RECORDS = {Precision.EXACT: 3, Precision.POLL: 3, Precision.TTL: 5}
 SHARD_PROGRESS_BYTES = 125
-ALARM_METRICS = 17
+ALARM_METRICS = 18
 # The poller has four, and Lambda six for each stream mapping. The audit's one is billed only while it has findings.
 IDLE_SERIES = 4 + 2 * 6 + 1
 
@@ -57,6 +57,9 @@ PAGE_RECORDS, PAGE_BYTES = 1000, MIB
 STREAM_BATCH = 100
 EMPTY_RECEIVES = 5 * MONTH_SECONDS / 20  # Five pollers each wait 20 s.
 DAYS_AHEAD = 1
+
+# A wave reads the brakes, and at half the price the two gates of a webhook.
+WAVE_READ_UNITS = 2
 
 _DEFAULTS = Behaviour()
 
@@ -97,7 +100,7 @@ class Bill:
 
 TICK = Usage(
     write_units=2,  # It saves the cursor twice.
-    read_units=MINUTES_READ_A_TICK * _DEFAULTS.shards / 2 + 2,
+    read_units=MINUTES_READ_A_TICK * _DEFAULTS.shards / 2 + 3,  # It also reads the cursor, brakes and lines.
     invocations=1,
     lambda_seconds=TICK_SECONDS,
     sqs_requests=1,
@@ -207,7 +210,9 @@ def _by_queue(rate: float) -> Usage:
     wave = min(WAVE_TASKS, 1 + rate * WAVE_SPAN_MS / SECOND)
     sends = max(1 / MESSAGES_PER_BATCH / size, _share_of_batch(rate * 60))
     return (
-        _executor(seconds, sqs_requests=2) * (1 / size) + _index_read() + Usage(read_units=1 / wave, sqs_requests=sends)
+        _executor(seconds, sqs_requests=2) * (1 / size)
+        + _index_read()
+        + Usage(read_units=WAVE_READ_UNITS / wave, sqs_requests=sends)
     )
 
 
@@ -218,11 +223,16 @@ def _by_poller(rate: float) -> Usage:
     own_batch = Usage(lambda_seconds=5 * REQUEST_SECONDS, log_bytes=FLUSH_LOG_BYTES) * _share_of_batch(a_tick)
     messages = _executor(5 * REQUEST_SECONDS, 2 + 1 / MESSAGES_PER_BATCH) * (spilled / TICKETS_PER_MESSAGE)
     # The look-ahead reads `poll` entries too.
-    return own_batch + messages + _index_read() * 2 + Usage(read_units=waves, lambda_seconds=TASK_CPU_SECONDS)
+    return (
+        own_batch
+        + messages
+        + _index_read() * 2
+        + Usage(read_units=WAVE_READ_UNITS * waves, lambda_seconds=TASK_CPU_SECONDS)
+    )
 
 
 def _by_ttl(rate: float) -> Usage:
-    batch = _executor(6 * REQUEST_SECONDS) + Usage(read_units=1)
+    batch = _executor(6 * REQUEST_SECONDS) + Usage(read_units=WAVE_READ_UNITS)
     # The restored row comes back through the stream, as a write.
     return batch * _stream_calls(rate) + Usage(lambda_seconds=2 * TASK_CPU_SECONDS) + _seen_in_stream(rate)
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from duetime.model.digest import stable_number
+from duetime.model.gates import Cause, cause_of
 from duetime.model.times import MINUTE, to_datetime
 
 FORMAT_VERSION = 1
@@ -35,6 +36,9 @@ FAILED_INDEX = "taskFailed"
 # This number is fixed, unlike that of the due index's shards, because a listing must find rows of any age.
 LISTING_SHARDS = 8
 
+# Together these take as many writes as a new table does.
+LINE_SHARDS = 4
+
 _MINUTE_FORMAT = "%Y-%m-%d#%H:%M"
 
 
@@ -44,8 +48,18 @@ def minute_prefix(minute: int) -> str:
     return to_datetime(minute * MINUTE).strftime(_MINUTE_FORMAT)
 
 
-def held_prefix(brake_key: str) -> str:
-    return f"held#{brake_key}"
+def held_prefix(gate_key: str) -> str:
+    return f"held#{gate_key}"
+
+
+def line_of(bucket: str) -> str | None:
+    """The key of the gate whose line this bucket is a part of."""
+    return bucket.split("#")[1] if bucket.startswith("held#") else None
+
+
+def line_shards(gate_key: str, shards: int) -> int:
+    """There may be thousands of lines to read, so they have few shards. A brake's may hold every task."""
+    return shards if cause_of(gate_key) is Cause.BRAKE else LINE_SHARDS
 
 
 def partition(prefix: str, shard: int) -> str:

@@ -1,4 +1,4 @@
-"""The scheduler's own few items in the runs table: the poller's cursor, the audit's, brakes and rate limits."""
+"""The scheduler's own few items in the runs table: the poller's cursor, the audit's, brakes and gates."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,10 +9,9 @@ from pydantic import TypeAdapter
 
 from duetime.errors import AwsError
 from duetime.model.brakes import Brakes
-from duetime.model.digest import digest
-from duetime.model.times import DAY, SECOND
 from duetime.storage.dynamo import Dynamo, Item, Key, Value, Write, number, require_no_error, text
-from duetime.storage.runs import TTL, RunStore
+from duetime.storage.gates import GateStore
+from duetime.storage.runs import RunStore
 
 CONTROL_ID = "duetime"
 VALUE = "value"
@@ -48,6 +47,7 @@ class ControlStore:
         self._dynamo, self._runs = dynamo, runs
         self.brakes_key: Key = runs.key(CONTROL_ID, "brakes")
         self._cursor_key, self._audit_key = runs.key(CONTROL_ID, "cursor"), runs.key(CONTROL_ID, "audit")
+        self.gates = GateStore(dynamo, runs)
         self.shards_in_use = 0  # As far as this process knows, rows have never been filed under more.
 
     def read_cursor(self) -> Cursor | None:
@@ -109,31 +109,6 @@ class ControlStore:
             if result.applied:
                 return after
         raise AwsError("The brakes kept changing under this call. Try again.")
-
-    def reserve(self, limit: str, *, not_before: int, length: int) -> int:
-        """Reserve `length` ms of a rate limit's time line, and return when that stretch starts."""
-        table, key = self._runs.key(f"{CONTROL_ID}#{digest(limit)}", "rate")
-        start, expiry = number(not_before), number((not_before + 30 * DAY) // SECOND)
-        steps = (
-            ("#free + :length", "#free >= :start", {":length": number(length)}),
-            (":end", "attribute_not_exists(#free) OR #free < :start", {":end": number(not_before + length)}),
-        )
-        for attempt in range(MAX_ROUNDS):
-            free, condition, values = steps[attempt % 2]
-            try:
-                reply = self._dynamo.client.update_item(
-                    TableName=table,
-                    Key=key,
-                    UpdateExpression=f"SET #free = {free}, #ttl = :expiry",
-                    ConditionExpression=condition,
-                    ExpressionAttributeNames={"#free": "freeAt", "#ttl": TTL},
-                    ExpressionAttributeValues={":start": start, ":expiry": expiry} | values,
-                    ReturnValues="ALL_NEW",
-                )
-            except self._dynamo.client.exceptions.ConditionalCheckFailedException:
-                continue
-            return int(reply["Attributes"]["freeAt"]["N"]) - length
-        raise AwsError("A rate limit kept changing under this call.")
 
 
 def brakes_of(item: Item | None) -> Brakes:

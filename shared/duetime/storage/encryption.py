@@ -10,7 +10,6 @@ import threading
 from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 from duetime.config.settings import Settings, endpoint_key_name
 from duetime.errors import SecretsUnreadable
@@ -18,9 +17,6 @@ from duetime.model.endpoint import Endpoint, OldKey, Secrets
 from duetime.model.times import MINUTE
 from duetime.platform.aws import AWS_ERRORS, Aws
 from duetime.platform.host import Host, Job
-
-if TYPE_CHECKING:
-    pass
 
 KEY_BYTES = 32
 NONCE_BYTES = 12

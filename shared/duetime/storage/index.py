@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from duetime.config.settings import Settings
 from duetime.model.options import Precision
 from duetime.model.state import Hint
+from duetime.model.times import MINUTE
 from duetime.storage import attributes as a
 from duetime.storage.dynamo import Dynamo, Item, number, text
 
@@ -18,6 +19,12 @@ class Entry(NamedTuple):
     hint: Hint
     exact: bool
     prefix: str  # This is its bucket without the shard.
+    until: int | None = None  # A task in a line is to be looked at then, wherever it stands.
+
+    @property
+    def waiting_since(self) -> int:
+        """A task written for a time long past has waited only since it was filed."""
+        return max(self.hint.fire_at, (a.bucket_minute(a.partition(self.prefix, 0)) or 0) * MINUTE)
 
 
 class _Position(NamedTuple):
@@ -35,6 +42,11 @@ def hint_of(item: Item) -> Hint:
 
 def is_exact(item: Item) -> bool:
     return bool(item.get(a.TIMER, {}).get("S") == Precision.EXACT)
+
+
+def held_until(item: Item) -> int | None:
+    until = item.get(a.TIMER, {}).get("S", "").partition("#")[2]
+    return int(until) if until.isdecimal() else None
 
 
 class DueIndex:
@@ -55,7 +67,7 @@ class DueIndex:
             if self._dynamo.host.now() > stop_at:
                 raise TimeoutError
             this_round, later = positions[:PAGES_PER_ROUND], positions[PAGES_PER_ROUND:]
-            pages = self._dynamo.host.gather(lambda position: self._page(position, bounds), this_round)
+            pages = self._dynamo.host.gather(lambda position: self._page(position, bounds, PAGE_SIZE), this_round)
             read = list(zip(this_round, pages, strict=True))
             yield [
                 Entry(hint_of(item), is_exact(item), position.prefix)
@@ -69,13 +81,28 @@ class DueIndex:
                 if "LastEvaluatedKey" in page
             ] + later
 
-    def _page(self, position: _Position, bounds: Item) -> Any:
+    def line(self, gate_key: str, shards: int, page_size: int = PAGE_SIZE) -> list[Entry]:
+        """The head of a gate's line, in order. It holds at most one page of each shard."""
+        prefix, bounds = a.held_prefix(gate_key), {":since": number(0), ":until": number(10**18)}
+
+        def head(shard: int) -> tuple[list[Item], bool]:
+            position = _Position(prefix, shard)
+            while not (page := self._page(position, bounds, page_size)).get("Items") and "LastEvaluatedKey" in page:
+                position = position._replace(after=page["LastEvaluatedKey"])
+            return page.get("Items", []), "LastEvaluatedKey" in page
+
+        heads = self._dynamo.host.gather(head, range(a.line_shards(gate_key, shards)))
+        complete_until = min((hint_of(items[-1]).fire_at for items, has_more in heads if has_more), default=10**18)
+        entries = (Entry(hint_of(item), False, prefix, held_until(item)) for items, _ in heads for item in items)
+        return sorted((e for e in entries if e.hint.fire_at <= complete_until), key=lambda entry: entry.hint.fire_at)
+
+    def _page(self, position: _Position, bounds: Item, size: int) -> Any:
         start: dict[str, Any] = {"ExclusiveStartKey": position.after} if position.after else {}
         return self._dynamo.client.query(
             TableName=self._table,
             IndexName=a.DUE_INDEX,
             KeyConditionExpression=f"{a.BUCKET} = :bucket AND {a.FIRE_AT} BETWEEN :since AND :until",
             ExpressionAttributeValues={":bucket": text(a.partition(position.prefix, position.shard))} | bounds,
-            Limit=PAGE_SIZE,
+            Limit=size,
             **start,
         )

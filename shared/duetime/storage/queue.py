@@ -28,6 +28,17 @@ MAX_GAP_MS = 1500
 MAX_SPAN_MS = 5 * SECOND
 MAX_DELAY_SECONDS = 900
 SEND_ATTEMPTS = 3
+LINES_PER_MESSAGE = 25
+_WAKE = "line"
+
+
+def wake(gate_key: str, at: int) -> Hint:
+    """A hint that asks for a turn at a gate's line. It is given a weight, since each line may need a thread."""
+    return Hint(gate_key, _WAKE, at, -(-KILOBYTES_PER_MESSAGE // LINES_PER_MESSAGE))
+
+
+def is_wake(hint: Hint) -> bool:
+    return hint.ticket == _WAKE
 
 
 def pack(hints: Iterable[Hint], now: int) -> list[list[Hint]]:
@@ -66,9 +77,27 @@ def waiting_messages(aws: Aws, url: str) -> int:
 class DelayQueue:
     def __init__(self, aws: Aws, host: Host, settings: Settings) -> None:
         self._aws, self._host, self._url = aws, host, settings.queue_url
+        self.wakes: dict[
+            str, int
+        ] = {}  # This process has lately asked for a turn at each of these lines, at this time.
 
     def send(self, hints: Iterable[Hint]) -> None:
         self._host.gather(self._send_batch, batched(pack(hints, self._host.now()), MESSAGES_PER_BATCH))
+
+    def receive(self) -> dict[str, str]:
+        """The bodies of the messages that come within a second, by their receipts."""
+        reply = self._aws.client("sqs").receive_message(
+            QueueUrl=self._url, MaxNumberOfMessages=MESSAGES_PER_BATCH, WaitTimeSeconds=1
+        )
+        return {message["ReceiptHandle"]: message["Body"] for message in reply.get("Messages", [])}
+
+    def delete(self, receipts: Sequence[str]) -> None:
+        """A message that stays comes again, and its tickets are then found to have run."""
+        if receipts:
+            self._aws.client("sqs").delete_message_batch(
+                QueueUrl=self._url,
+                Entries=[{"Id": str(position), "ReceiptHandle": receipt} for position, receipt in enumerate(receipts)],
+            )
 
     def depth(self) -> int:
         """Messages that are due and that no executor has taken yet."""

@@ -7,9 +7,10 @@ from duetime.config.settings import Settings
 from duetime.errors import InvalidInput
 from duetime.model.digest import digest
 from duetime.model.filters import RETRYING
+from duetime.model.gates import cause_of
 from duetime.model.options import Precision
 from duetime.model.runs import is_retrying
-from duetime.model.state import TaskState
+from duetime.model.state import Arming, TaskState
 from duetime.model.status import Status
 from duetime.model.times import DAY, MINUTE, SECOND, millis
 from duetime.storage import attributes as a
@@ -140,14 +141,24 @@ def _timers(state: TaskState, settings: Settings, now: int) -> Item:
     armed_for = max(arming.fire_at, now)
     if arming.timer is Precision.TTL:
         return ttl_at(armed_for)
-    prefix = a.held_prefix(arming.held_by) if arming.held_by else a.minute_prefix(armed_for // MINUTE)
+    prefix, shards = a.minute_prefix(armed_for // MINUTE), settings.shards
+    if arming.held_by:
+        prefix, shards = a.held_prefix(arming.held_by), a.line_shards(arming.held_by, shards)
     size = {a.KILOBYTES: number(state.kilobytes)} if state.kilobytes else {}
     return {
         **size,
-        a.BUCKET: text(a.partition_of(prefix, state.id, settings.shards)),
+        a.BUCKET: text(a.partition_of(prefix, state.id, shards)),
         a.FIRE_AT: number(arming.fire_at),
-        a.TIMER: text(arming.timer),
-    } | ttl_at(armed_for + (HELD_TTL_MS if arming.held_by else millis(settings.grace)))
+        # The index cannot be given further attributes, so this one also tells a drainer when a wait ends.
+        a.TIMER: text(f"{arming.timer}#{arming.held_until}" if arming.held_by and arming.held_until else arming.timer),
+    } | ttl_at(_rescued_at(arming, armed_for, millis(settings.grace)))
+
+
+def _rescued_at(arming: Arming, armed_for: int, grace_ms: int) -> int:
+    if not arming.held_by:
+        return armed_for + grace_ms
+    waits_for_recovery = cause_of(arming.held_by).is_destination and arming.held_until
+    return max(armed_for, arming.held_until or 0) + grace_ms if waits_for_recovery else armed_for + HELD_TTL_MS
 
 
 def ttl_at(instant: int) -> Item:

@@ -140,8 +140,16 @@ class RunStore:
         with_text = [record for record, reply in completed if reply.error or reply.again_payload]
         require_no_error(self._dynamo.write([Write("delete", *self.key(r.id, r.ticket)) for r in with_text]))
 
-    def release(self, claims: Sequence[Claim]) -> list[WriteResult]:
-        return self._dynamo.write([Write("delete", *self._key_of(c), expect=_held_by(c.owner)) for c in claims])
+    def release(self, claims: Sequence[Claim], *, keeps_deaths: bool = False) -> list[WriteResult]:
+        """With `keeps_deaths`, a claim that was taken over is lapsed again. So a deadly task in a line still fails."""
+
+        def write(claim: Claim) -> Write:
+            if not (keeps_deaths and claim.takeovers):
+                return Write("delete", *self._key_of(claim), expect=_held_by(claim.owner))
+            before = {LEASE: number(0), TAKEOVERS: number(claim.takeovers - 1), ALONE: number(claim.died_alone)}
+            return Write("update", *self._key_of(claim), before, expect=_held_by(claim.owner))
+
+        return self._dynamo.write([*map(write, claims)])
 
     def _query(self, task_id: str, due_from: int, **options: Any) -> Iterator[Record]:
         items = self._dynamo.query(

@@ -32,6 +32,11 @@ class Store:
         self.index = DueIndex(self.dynamo, settings)
         self.listing = Listing(self.dynamo, self.tasks, settings)
 
+    @property
+    def shards(self) -> int:
+        """Rows may be filed under this many. It is up to date once the cursor has been read."""
+        return max(self.control.shards_in_use, self.settings.shards)
+
     @classmethod
     def open(cls, stack: str, aws: Aws, host: Host) -> "Store":
         """Find a stack by the settings that it publishes in Parameter Store."""

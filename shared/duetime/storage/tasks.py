@@ -1,9 +1,9 @@
 """The tasks table: reading rows, and replacing a row's state if nobody else has changed it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from duetime.config.settings import Settings
-from duetime.model.copying import replace
 from duetime.model.failed_runs import row_for
 from duetime.model.state import FailedRun, TaskState
 from duetime.model.times import MINUTE, millis

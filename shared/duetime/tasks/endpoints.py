@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from duetime.errors import EndpointNotFound, InvalidInput, SecretsUnreadable
 from duetime.model.endpoint import Endpoint, Secrets, disabled, enabled
 from duetime.model.limits import Limits
+from duetime.model.redaction import HIDDEN
 from duetime.model.target import ENDPOINT, parse_target
 from duetime.model.times import Duration, millis
 from duetime.model.validation import validate
@@ -68,6 +69,10 @@ def put(store: Store, name: str, fields: Mapping[str, Any]) -> EndpointInfo:
     request, now = validate(Put, fields), store.host.now()
     if reserved := next(filter(RESERVED_HEADERS.fullmatch, request.secret_headers or ()), None):
         raise InvalidInput(f"The header {reserved!r} is set by duetime. Remove it from secret_headers.")
+    if HIDDEN in (headers := request.secret_headers or {}).values():
+        raise InvalidInput(f"A secret header's value is {HIDDEN}, as it is shown. Give the true value.")
+    if len({header.lower() for header in headers}) < len(headers):
+        raise InvalidInput("secret_headers names one header twice, in different case. Give it once.")
     new = Endpoint(name=_checked(name), url=request.url, limits=Limits(), created_at=now, enabled_at=now)
     made_key = None
 

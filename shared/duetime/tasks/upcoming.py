@@ -11,11 +11,12 @@ from duetime.model.filters import RETRYING, Filters
 from duetime.model.outcome import DELIVERED, Outcome, Path
 from duetime.model.state import TaskState
 from duetime.model.status import Status
-from duetime.model.sweeps import RECENT_MINUTES
-from duetime.model.times import DAY, HOUR, MINUTE, Length, iso, millis, parse_duration, parse_instant
+from duetime.model.sweeps import first_unswept_minute
+from duetime.model.times import DAY, MINUTE, Length, iso, millis, parse_duration, parse_instant
 from duetime.model.views import Upcoming, UpcomingRun
 from duetime.platform.host import batched
-from duetime.storage.attributes import held_prefix, minute_prefix
+from duetime.storage.attributes import held_prefix, line_shards, minute_prefix
+from duetime.storage.index import Entry
 from duetime.storage.store import Store
 from duetime.tasks import query
 from duetime.tasks.editor import Editor
@@ -42,7 +43,7 @@ def upcoming(store: Store, within: Length, filters: Filters, limit: int) -> Upco
     # Times are judged for each run, and not for the task.
     any_time = Filters(group=filters.group, target=filters.target, status=filters.status or "scheduled")
     batches = _from_time_index(store, brakes, now, until) if by_time else [(until, query.find(store, any_time))]
-    found, seen = Upcoming(), set[str]()
+    found, seen, in_line = Upcoming(), set[str](), 0
     heads: list[tuple[int, str, TaskState, Iterator[tuple[int, TaskState]]]] = []
 
     def push(its_runs: Iterator[tuple[int, TaskState]]) -> None:
@@ -53,6 +54,7 @@ def upcoming(store: Store, within: Length, filters: Filters, limit: int) -> Upco
         for task in tasks:
             if task.id not in seen and any_time.includes(task) and not brakes.holding(task.spec.target):
                 seen.add(task.id)
+                in_line += task.arming.held_by is not None
                 push(_runs(task, now, until))
         while heads and heads[0][0] <= complete_until and len(found) <= limit:
             at, _, task, its_runs = heapq.heappop(heads)
@@ -63,6 +65,8 @@ def upcoming(store: Store, within: Length, filters: Filters, limit: int) -> Upco
             break
     found.unseen = [_INDEX_UNSEEN, *([_TTL_UNSEEN] if by_time else [])]
     found.unseen += [f"A brake holds the tasks for {pattern}, so they are left out." for pattern in brakes.applied]
+    if in_line:
+        found.unseen.append(f"{in_line:,} of these tasks wait at a gate, and may be sent later than is shown.")
     if len(found) > limit:
         found.unseen.append(
             f"The list stops at its limit of {limit:,}. More runs follow from {iso(parse_instant(found.pop().at))}."
@@ -82,18 +86,21 @@ def _runs(task: TaskState, now: int, until: int) -> Iterator[tuple[int, TaskStat
 def _from_time_index(store: Store, brakes: Brakes, now: int, until: int) -> Iterator[tuple[int, list[TaskState]]]:
     """Batches of tasks, each with the time up to which every task has been read."""
     cursor = store.control.read_cursor()
-    shards = max(store.control.shards_in_use, store.settings.shards)
-    # The poller has emptied the minutes before its cursor. TTL has taken the rows from before the grace.
-    earliest = (now - millis(store.settings.grace) - HOUR) // MINUTE
-    first = min(max(cursor.sweeps[0] if cursor else 0, earliest), now // MINUTE - RECENT_MINUTES)
-    released = [held_prefix(brake_key(pattern)) for pattern in brakes.lifted]
+    shards = store.shards
+    first = first_unswept_minute(cursor.sweeps if cursor else [], millis(store.settings.grace), now)
+    for key in sorted({*store.control.gates.lines(), *map(brake_key, brakes.lifted)} - brakes.keys_applied):
+        for entries in store.index.rounds([held_prefix(key)], line_shards(key, shards), until=until, stop_at=now + DAY):
+            yield -1, _tasks_of(store, entries)
     groups = [
         range(first, now // MINUTE + 1),
         *batched(range(now // MINUTE + 1, until // MINUTE + 1), MINUTES_PER_READ),
     ]
     for minutes in groups:
-        prefixes, released = [*released, *map(minute_prefix, minutes)], []
-        for entries in store.index.rounds(prefixes, shards, until=until, stop_at=now + DAY):
-            rows = store.tasks.read([entry.hint.id for entry in entries])
-            yield -1, [task for row in rows if (task := Editor(store).task_of(row))]
+        for entries in store.index.rounds([*map(minute_prefix, minutes)], shards, until=until, stop_at=now + DAY):
+            yield -1, _tasks_of(store, entries)
         yield (minutes[-1] + 1) * MINUTE - 1, []
+
+
+def _tasks_of(store: Store, entries: list[Entry]) -> list[TaskState]:
+    rows = store.tasks.read([entry.hint.id for entry in entries])
+    return [task for row in rows if (task := Editor(store).task_of(row))]

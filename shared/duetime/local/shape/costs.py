@@ -23,8 +23,8 @@ WEBHOOK_US = 1_025
 STREAM_RECORD_US = 56
 
 AWS_CLIENT_US = 6_775
-AWS_CONNECTION_US = 31_051  # botocore loads the CA bundle anew for each connection.
-SITE_CERTIFICATES_US = 26_850
+AWS_CONNECTION_US = 8_208
+CERTIFICATES_US = 26_850  # Each client loads the CA bundle once.
 SITE_CONNECTION_US = 5_246
 THREAD_US = 144
 

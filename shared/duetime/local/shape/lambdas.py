@@ -97,7 +97,7 @@ class ShapedLambdas(Lambdas):
         instance = _Instance(environment, self._initialise(environment), self._deployment)
         self._network.pause(self._shape.cold_start_ms)
         # The real webhook client loads these ahead of its first due time. The model cannot see that moment.
-        environment.occupy(costs.SITE_CERTIFICATES_US)
+        environment.occupy(costs.CERTIFICATES_US)
         return instance
 
     def _invoke_in(self, instance: _Instance, function: Function, event: Any) -> Any:

@@ -93,7 +93,7 @@ class AwsLink:
         self._timeout_seconds: float = client.meta.config.read_timeout
         self._pool = _Pool(network, environment, client.meta.config.max_pool_connections, costs.AWS_CONNECTION_US)
         client.close = self._pool.close
-        environment.occupy(costs.AWS_CLIENT_US)
+        environment.occupy(costs.AWS_CLIENT_US + costs.CERTIFICATES_US)
 
     def __call__(self, call: Call) -> Answer:
         self._environment.compute(costs.to_send_us(call))

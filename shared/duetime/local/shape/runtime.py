@@ -53,7 +53,11 @@ class ShapedRuntime(Runtime):
         self.shape = shape or Shape()
         self.network = Network(host, self.shape, seed)
         self._sites = http or _NoSites()
-        behaviour = {"shards": Behaviour().shards, **(behaviour or {})}
+        behaviour = {
+            "shards": Behaviour().shards,
+            "queue_concurrency": self.shape.queue_invocations,
+            **(behaviour or {}),
+        }
         super().__init__(host, behaviour=behaviour, http=self._sites, **options)
         tables = {
             self.settings.tasks_table: stack_template.table_shape("TasksTable"),

@@ -1,0 +1,81 @@
+"""Gathers `status` from the indexes. It never scans, and each count has a cap."""
+
+from itertools import islice
+
+from duetime.model.brakes import brake_key
+from duetime.model.filters import Filters
+from duetime.model.gates import Cause, cause_of, destination_keys, gate_key
+from duetime.model.overview import Overview, WaitingLine, error_counts, state_of
+from duetime.model.state import TaskState
+from duetime.model.sweeps import OVERDUE_AFTER_MS, first_unswept_minute
+from duetime.model.target import parse_target
+from duetime.model.times import DAY, MINUTE, millis, to_datetime
+from duetime.storage.attributes import minute_prefix
+from duetime.storage.index import PAGE_SIZE
+from duetime.storage.store import Store
+from duetime.tasks import query
+
+SOON_MS = 15 * MINUTE
+MAX_COUNTED_TASKS = 200_000
+MAX_EXAMINED_TASKS = 10_000
+# The first few in a line may have left it since the index was written.
+NAMING_TASKS = 3
+
+
+def overview(store: Store) -> Overview:
+    now, cursor = store.host.now(), store.control.read_cursor()
+    first = first_unswept_minute(cursor.sweeps if cursor else [], millis(store.settings.grace), now)
+    unseen = ["Tasks of precision ttl are in no time index, so they are not counted as due or overdue."]
+    overdue = due_soon = 0
+    prefixes = [minute_prefix(minute) for minute in range(first, (now + SOON_MS) // MINUTE + 1)]
+    for entries in store.index.rounds(prefixes, store.shards, until=now + SOON_MS, stop_at=now + DAY):
+        late = sum(now - entry.waiting_since > OVERDUE_AFTER_MS for entry in entries)
+        overdue, due_soon = overdue + late, due_soon + len(entries) - late
+        if overdue + due_soon >= MAX_COUNTED_TASKS:
+            unseen.append(f"Counting of due tasks stopped at {overdue + due_soon:,}. There may be more.")
+            break
+    lines = waiting_lines(store)
+    if any(line.waiting >= PAGE_SIZE for line in lines):
+        unseen.append(f"A line of {PAGE_SIZE:,} tasks or more may be longer than is shown.")
+    errors = {}
+    for status in ("retrying", "failed"):
+        errors[status] = error_counts(islice(query.find(store, Filters.of({"status": status})), MAX_EXAMINED_TASKS))
+        if sum(count.tasks for count in errors[status]) == MAX_EXAMINED_TASKS:
+            unseen.append(f"Only the first {MAX_EXAMINED_TASKS:,} {status} tasks were counted.")
+    return Overview(due_soon=due_soon, overdue=overdue, lines=lines, unseen=unseen, **errors)
+
+
+def waiting_lines(store: Store, *, only_closed: bool = False) -> list[WaitingLine]:
+    """Every brake that is on, and every line that has a task in it. The longest comes first."""
+    brakes = store.control.read_brakes()
+    patterns = {brake_key(pattern): pattern for pattern in (*brakes.lifted, *brakes.applied)}
+    gates = store.control.gates.read([*dict.fromkeys([*patterns, *store.control.gates.lines()])])
+
+    def line_at(key: str) -> WaitingLine | None:
+        gate, applied_at = gates[key], brakes.applied.get(patterns.get(key, ""))
+        entries = store.index.line(key, store.shards)
+        rows = store.tasks.read([entry.hint.id for entry in entries[:NAMING_TASKS]])
+        waiting = (row.waiting_on(entry.hint.ticket) for row, entry in zip(rows, entries, strict=False))
+        task = next((task for task in waiting if task and task.arming.held_by == key), None)
+        if not (name := patterns.get(key) or (task and _name_of(key, task))) or not (entries or applied_at):
+            return None
+        since = applied_at or (gate.trouble.since if gate.trouble and gate.failing else None)
+        return WaitingLine(
+            gate="brake" if applied_at else state_of(cause_of(key), gate),
+            name=name,
+            waiting=len(entries),
+            oldest=to_datetime(entries[0].hint.fire_at) if entries else None,
+            since=to_datetime(since) if since else None,
+        )
+
+    keys = [key for key, gate in gates.items() if gate.closed or not only_closed]
+    return sorted(filter(None, store.host.gather(line_at, keys)), key=lambda line: -line.waiting)
+
+
+def _name_of(key: str, task: TaskState) -> str:
+    """A query may hold a token, so it is left out."""
+    limit_key = str(task.options.target_options.get("limit_key"))
+    if key == gate_key(Cause.LIMIT, "key", limit_key):
+        return limit_key
+    target = parse_target(task.spec.target)
+    return f"{target.destination}/*" if key in destination_keys(target)[1:] else target.text.partition("?")[0]
