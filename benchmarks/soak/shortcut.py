@@ -20,7 +20,7 @@ class Shortcut:
         self._transport = transport
         self._failed_tries: dict[object, Answer | Exception] = {}
         for events in (runtime.session.events, runtime.services.store.dynamo.client.meta.events):
-            events.register("before-call.dynamodb", self._first_try)
+            events.register("before-call.dynamodb", self._first_try)  # type: ignore[arg-type]
 
     def __call__(self, call: Call) -> Answer:
         if isinstance(failure := self._failed_tries.pop(getcurrent(), None), Exception):

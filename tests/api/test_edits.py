@@ -157,3 +157,12 @@ def test_retry_sends_one_failed_run_of_a_series_or_all_of_them(http, create, sta
     assert sent[3:] == [sent[1], sent[0], sent[2]]
     assert listed(http, "failed") == []
     assert http("GET", "/tasks/s").json["due_at"] == "2030-01-07T12:00:00.000Z"
+
+
+def test_status_counts_what_is_due_and_what_waits(http, create, stack):
+    create("soon", after="10m")
+    for name in "abc":
+        create(name, after=1, target_options={"max_per_hour": 1})
+    stack.advance("1m")
+    found = http("GET", "/status").json
+    assert (found["due_soon"], [(line["gate"], line["waiting"]) for line in found["lines"]]) == (1, [("limit", 2)])

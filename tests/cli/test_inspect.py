@@ -76,3 +76,19 @@ def test_list_explains_bad_input(duetime):
     assert "not a cursor" in duetime.error("list --cursor '?'")
     assert "due_from" in duetime.error("list --since yesterday")
     assert "not a duration" in duetime.error("list --since 3days")
+
+
+def test_status_shows_what_waits_and_what_has_failed(duetime, runtime, scheduler, web):
+    web.answer = lambda _: 400
+    scheduler.schedule(f"{HOOK}?token=private", after=1)
+    scheduler.schedule("log:", after="10m")
+    limit = {"max_per_hour": 1, "limit_key": "[red]acme"}
+    scheduler.schedule_many([{"target": "log:", "after": 1, "target_options": limit}] * 4)
+    wait(runtime, "1m")
+    found = duetime.json("status")
+    assert (found["due_soon"], found["overdue"], found["retrying"]) == (1, 0, [])
+    assert [(line["gate"], line["name"], line["waiting"]) for line in found["lines"]] == [("limit", "[red]acme", 3)]
+    assert [(row["destination"], row["tasks"]) for row in found["failed"]] == [("https://hooks.example.com", 1)]
+    text = duetime.text("status")
+    assert all(part in text for part in ("Waiting at gates: 3", "[red]acme", "Failed: 1", "HTTP 400"))
+    assert "private" not in text

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from duetime.config.file import Config
+from duetime.config.settings import for_clients
 from duetime.storage.attributes import FORMAT_VERSION
 from tests.dev.servers import Dev
 
@@ -140,3 +142,11 @@ def test_a_stack_with_a_newer_format_can_shut_the_released_client_out(released, 
 
 def test_the_template_shuts_the_released_client_out_once_the_format_is_newer():
     assert ("true_tasks_table" in (ROOT / "stacks" / "template.yaml").read_text()) == (FORMAT_VERSION > 1)
+
+
+def test_the_released_client_can_read_the_settings_of_a_stack_with_later_limits(released):
+    config = Config(allow=["https://*"], notify="https://app.example/", targets={"https://*": {"max_per_minute": 5}})
+    names = {"stack": "s", "tasks_table": "t", "runs_table": "r", "queue_url": "q"}
+    settings = json.dumps(for_clients(config.behaviour()) | names)
+    code = f"from duetime.settings import Settings\nprint([*Settings.model_validate_json({settings!r}).targets])"
+    assert "https://*" in released.python(code)
