@@ -75,6 +75,31 @@ def test_tasks_that_kill_the_poller_do_not_hold_up_its_backlog(runtime, schedule
     assert "innocent" in web.ids
 
 
+def test_a_task_that_kills_the_poller_fails_although_others_keep_coming(runtime, scheduler):
+    runtime.web.answer = lambda message: die(runtime)
+    for number in range(12):
+        scheduler.schedule(f"https://deadly-{number}.example/", after=240 * number, precision="poll", id=f"d{number}")
+    wait(runtime, "48m")
+    assert [scheduler.get(f"d{number}").status for number in range(6)] == ["failed"] * 6
+
+
+def test_a_long_line_leaves_the_poller_time_for_a_lapsed_claim(runtime, scheduler):
+    web = runtime.web
+
+    def answer(message):
+        if message["id"] != "x":
+            wait(runtime, "2900ms")
+        return die(runtime) if message["id"] == "x" and web.ids.count("x") == 1 else 200
+
+    web.answer = answer
+    runtime.queue.enable(False)
+    scheduler.schedule(HOOK, after="2m", precision="poll", id="x")
+    limited = {"target": "https://slow.example/", "after": 0, "target_options": {"max_per_second": 1}}
+    scheduler.schedule_many([limited] * 500)
+    wait(runtime, "7m")
+    assert scheduler.get("x").status == "done"
+
+
 def test_saving_keeps_up_with_sending_however_slow_it_is(runtime):
     web, saved, unsaved = runtime.web, [], []
     runtime.emulator.listeners.append(lambda change: "outcome" in (change.new or {}) and saved.append(change))

@@ -18,7 +18,7 @@ from duetime.engine.endpoints import with_endpoints
 from duetime.engine.rate_limits import with_slots
 from duetime.engine.repair import repair
 from duetime.engine.results import Advance, Results
-from duetime.engine.screening import screen
+from duetime.engine.screening import MAX_DEATHS_ALONE, screen
 from duetime.engine.services import Services
 from duetime.model.outcome import Outcome, Path
 from duetime.model.state import Hint
@@ -186,10 +186,18 @@ def _wait_for(jobs: Iterable[Job[None]]) -> None:
 
 
 def _groups_by_suspicion(lapsed: list[tuple[Hint, Record]]) -> Iterator[list[tuple[Hint, Record]]]:
-    """One death is most likely chance, so its tasks run together. The least suspect go first."""
-    for takeovers in sorted({record.takeovers for _, record in lapsed}):
-        suspects = [(hint, record) for hint, record in lapsed if record.takeovers == takeovers]
+    """One death is most likely chance, so its tasks run together. The least suspect go first.
+
+    Those that have died alone go oldest first. Taking turns would keep every one of them waiting for all the others.
+    """
+    # These will be failed without being sent, so they can kill nothing.
+    yield from batched([entry for entry in lapsed if entry[1].alone >= MAX_DEATHS_ALONE], WAVE_TASKS)
+    in_company = [(hint, record) for hint, record in lapsed if not record.alone]
+    for takeovers in sorted({record.takeovers for _, record in in_company}):
+        suspects = [(hint, record) for hint, record in in_company if record.takeovers == takeovers]
         yield from batched(suspects, ceil(len(suspects) / SUSPECT_GROUPS) if takeovers else len(suspects))
+    died_alone = [(hint, record) for hint, record in lapsed if 0 < record.alone < MAX_DEATHS_ALONE]
+    yield from batched(sorted(died_alone, key=lambda entry: entry[0].fire_at), 1)
 
 
 def _waves(hints: Iterable[Hint], now: int) -> Iterator[list[Hint]]:

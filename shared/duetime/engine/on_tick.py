@@ -47,6 +47,8 @@ REQUEUE_AFTER_SHALLOW_MS = 90 * SECOND
 MINUTES_PER_READ = 20
 READING_TIME_MS = 35 * SECOND
 FIRST_RUN_WINDOW_MS = 15 * SECOND
+# A long line must leave the tick time for lapsed claims.
+DRAINING_WINDOW_MS = 40 * SECOND
 # An audit that fails is tried again on each tick. The alarm sounds once it is this late.
 MAX_AUDIT_DELAY_MS = 30 * MINUTE
 
@@ -79,7 +81,7 @@ class Tick:
         first_load, host = current.pop(0) if current else [], self._services.host
         first = self._executor(FIRST_RUN_WINDOW_MS)
         first_run = host.spawn(first.run_unclaimed, first_load)
-        drainer = Drainer(self._services, self._executor(), self._recorder)
+        drainer = Drainer(self._services, self._executor(DRAINING_WINDOW_MS), self._recorder)
         draining = host.spawn(drainer.run, self._own_lines)
         self._kept, self._share = [], OWN_SHARE_TASKS
         for minutes in batched(older, MINUTES_PER_READ):
