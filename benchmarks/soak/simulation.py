@@ -103,7 +103,12 @@ def simulate(seed: int, tasks: int) -> Report:
     with running(seed) as (world, _, lasting):
         lasting.plan(START, START + HOSTILE_TIME_MS)
         _populate(world, tasks)
-        findings = [*_calm_down(world), *_needless_rescues(world, lasting), *judge_all(world)]
+        if findings := [*_calm_down(world)]:
+            # The run has failed, and tasks that never settle would make the days of TTL take hours to simulate.
+            findings += [*_judge_deliveries(world)]
+        else:
+            _wait_for_ttl(world)
+            findings = [*_needless_rescues(world, lasting), *judge_all(world)]
     return _report(world, findings, f"--seed {seed} --tasks {tasks}")
 
 
@@ -112,14 +117,20 @@ def judge_all(world: World) -> Iterator[Finding]:
     for task in scheduler.list(status="failed"):
         failed[task.run_of or task.id].append(task)
     for case in world.cases.values():
-        yield from (*judge_arrivals(case), *judge_ending(case, scheduler, failed[case.id]))
-    yield from (*judge_limit(world.cases.values()), *judge_calls_in_flight(world.cases.values()))
+        yield from judge_ending(case, scheduler, failed[case.id])
+    yield from _judge_deliveries(world)
     for table in (world.runtime.settings.tasks_table, world.runtime.settings.runs_table):
         for item in world.runtime.services.store.dynamo.scan(TableName=table):
             erased = world.cases.get(item["id"]["S"].partition("@")[0])
             # Every payload, target and error of the simulation has one of these in it.
             if erased and erased.erased and re.search(r"temper|receiver|error\\\":", json.dumps(item)):
                 yield Finding("not_erased", erased, f"{table} still holds {item}")
+
+
+def _judge_deliveries(world: World) -> Iterator[Finding]:
+    for case in world.cases.values():
+        yield from judge_arrivals(case)
+    yield from (*judge_limit(world.cases.values()), *judge_calls_in_flight(world.cases.values()))
 
 
 @contextmanager
@@ -162,6 +173,10 @@ def _calm_down(world: World) -> Iterator[Finding]:
         arrivals = world.cases[task.id].arrivals if task.recurrence else []
         if task.precision is not Precision.TTL and not any(a.at > world.host.now() - 3 * MINUTE for a in arrivals):
             yield Finding("unsettled", world.cases[task.id], f"still waiting at {iso(world.host.now())}")
+
+
+def _wait_for_ttl(world: World) -> None:
+    runtime = world.runtime
     # The audit needs ticks until the stream's last shard has closed. One in ten minutes is enough for it.
     runtime.ticker.enabled = False
     for _ in range(AUDIT_TIME_MS // (10 * MINUTE)):

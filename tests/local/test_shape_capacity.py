@@ -6,7 +6,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from duetime.platform.aws import Aws
-from duetime.storage.dynamo import Write, number, text
+from duetime.storage.dynamo import Dynamo, Write, number, text
 from tests.support import START, wait
 
 TASKS, RUNS = "duetime-tasks", "duetime-runs"
@@ -125,3 +125,15 @@ def test_botocore_backs_off_in_virtual_time(table):
     reply = Aws(runtime.session, attempts=10).client("dynamodb").put_item(TableName=RUNS, Item=record("second").key)
     assert reply["ResponseMetadata"]["RetryAttempts"] >= 1
     assert runtime.host.now() >= START + 1000
+
+
+def test_throttled_writes_go_again_in_batches(table):
+    runtime, _ = table(table_writes_per_second=100)
+    operations = Counter()
+    runtime.transport = lambda call: operations.update([call.operation]) or runtime.answer(call)
+    dynamo = Dynamo(Aws(runtime.session), runtime.host)
+    assert all(result.applied for result in dynamo.write([record(f"t{n}") for n in range(100)]))
+    wait(runtime, "400ms")
+    results = dynamo.write([record("t0"), *(record(f"u{n}") for n in range(49))])
+    assert [result.applied for result in results] == [False, *[True] * 49] and results[0].refused
+    assert operations["BatchExecuteStatement"] > 6 and operations["PutItem"] == 0

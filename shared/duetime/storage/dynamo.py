@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from duetime.errors import AwsError
+from duetime.model.digest import stable_number
 from duetime.platform.aws import AWS_ERRORS, Aws, error_code
 from duetime.platform.host import Host, batched
 
@@ -31,6 +32,10 @@ WRITES_PER_BATCH = 25
 READS_PER_BATCH = 100
 READ_ROUNDS = 8
 MAX_CONFLICTS = 6
+# A batch waits this long, or up to twice as long, before each try.
+STATEMENT_WAITS_MS = (0, 50, 100, 200, 400)
+_SETTLED = (None, "ConditionalCheckFailed", "DuplicateItem")
+_THROTTLED = ("ThrottlingError", "ProvisionedThroughputExceeded", "RequestLimitExceeded")
 
 
 def text(value: str) -> Value:
@@ -182,16 +187,22 @@ class Dynamo:
         return [results[position] for position in range(len(writes))]
 
     def _try_statements(self, writes: Sequence[Write]) -> dict[int, WriteResult]:
+        """Throttled statements go again together. Sent singly, they would cost ten times the CPU in every spike."""
         batch = {position: write for position, write in enumerate(writes) if write.batchable}
-        if len(batch) < 2:
-            return {}
-        try:
-            reply = self.client.batch_execute_statement(Statements=[write.statement() for write in batch.values()])
-        except AWS_ERRORS:
-            return {}
-        codes = zip(batch, (response.get("Error", {}).get("Code") for response in reply["Responses"]), strict=True)
-        settled = (None, "ConditionalCheckFailed", "DuplicateItem")
-        return {position: WriteResult(applied=code is None) for position, code in codes if code in settled}
+        results: dict[int, WriteResult] = {}
+        for wait_ms in STATEMENT_WAITS_MS:
+            if len(batch) < 2:
+                break
+            if wait_ms:
+                self.host.sleep_until(self.host.now() + wait_ms + stable_number(wait_ms, self.host.token()))
+            try:
+                reply = self.client.batch_execute_statement(Statements=[write.statement() for write in batch.values()])
+            except AWS_ERRORS:
+                break
+            codes = dict(zip(batch, (each.get("Error", {}).get("Code") for each in reply["Responses"]), strict=True))
+            results |= {position: WriteResult(not code) for position, code in codes.items() if code in _SETTLED}
+            batch = {position: batch[position] for position, code in codes.items() if code in _THROTTLED}
+        return results
 
     def _write_one(self, write: Write, conflicts: int = 0) -> WriteResult:
         try:
