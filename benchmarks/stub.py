@@ -66,7 +66,7 @@ class _Answers:
         reply: Any = {}
         match operation:
             case "Query":
-                bucket = request["ExpressionAttributeValues"][":bucket"]["S"]
+                bucket = request["ExpressionAttributeValues"].get(":bucket", {}).get("S")  # The list of lines has none.
                 number = int(request.get("ExclusiveStartKey", {"id": {"S": "0"}})["id"]["S"])
                 return self._pages.get((bucket, number), b'{"Items":[]}')
             case "BatchExecuteStatement":

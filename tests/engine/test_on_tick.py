@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.soak.world import SkewedHost
+from benchmarks.usage import backlog_queued
 from duetime import Scheduler
 from duetime.local.emulator import Answer
 from duetime.model.times import DAY, HOUR, MINUTE, SECOND, iso
@@ -222,3 +223,7 @@ def test_a_backlog_is_read_a_few_pages_at_a_time(stage, monkeypatch):
     rounds = stage.runtime.services.store.index.rounds(prefixes, 1, until=START + HOUR, stop_at=START)
     sizes = [len(entries) for entries in rounds]
     assert (max(sizes), sum(sizes)) == (2 * index.PAGES_PER_ROUND, 120)
+
+
+def test_a_backlog_is_queued_once_although_every_request_is_slow():
+    assert backlog_queued(3000) <= 1

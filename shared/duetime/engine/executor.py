@@ -8,13 +8,14 @@ on their timers. A delivery repeats only if the crash fell between delivering an
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from math import ceil
+from math import ceil, inf
 from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from duetime.engine.decisions import ClaimedTask, Decision, Send
 from duetime.engine.deliveries import Deliveries
 from duetime.engine.endpoints import with_endpoints
+from duetime.engine.lanes import SLOW_CALL_MS
 from duetime.engine.rate_limits import with_slots
 from duetime.engine.repair import repair
 from duetime.engine.results import Advance, Results
@@ -65,6 +66,7 @@ class Executor:
         self._results = Results(services, self._ends_at)
         self.deliveries = Deliveries(services, recorder, path, self._results, self.may_start)
         self._in_hand: list[int] = []
+        self._fastest_read_ms = inf
 
     def run(self, hints: Iterable[Hint]) -> set[str]:
         """Return the ids of the tasks that an error or the deadline left to their timers."""
@@ -102,6 +104,9 @@ class Executor:
         return self._host.spawn(lambda: _wait_for(self._carry_out(wave))), [hint for hint, _ in claims.lapsed]
 
     def send_backlog_to_lines(self) -> None:
+        """While DynamoDB is as slow as the destination, moving its backlog would take longer than sending it."""
+        if self._fastest_read_ms >= SLOW_CALL_MS:
+            return
         waits = self.deliveries.send_backlog_to_lines()
         with self._holding(len(waits)):
             self.deliveries.apply(waits)
@@ -146,6 +151,7 @@ class Executor:
         except Exception as error:
             self._results.leave(task_ids, error)
             return Wave([], claims.won, [], {})
+        self._fastest_read_ms = min(self._fastest_read_ms, self._host.now() - read_at)
         self.deliveries.attempts.note_brakes(brakes, read_at)
         decisions, stale = [], []
         for claim in claims.won:
