@@ -12,7 +12,7 @@ from duetime.platform.host import Host, Job
 LANES_PER_TARGET = 64
 LANES_PER_DESTINATION = 128
 # A destination takes at most half as many of these as are still free. So many that hang leave some for the next.
-SHARED_LANES = 256
+SHARED_LANES = 384
 MIN_LANES_PER_DESTINATION = 2
 # A call that has taken this long is waiting for its destination, and not for the processor.
 SLOW_CALL_MS = SECOND

@@ -125,8 +125,9 @@ class Line:
         self._looks += 1
         if probes:
             return [min(due, key=lambda entry: (_attempt(entry), -entry.hint.fire_at))]
-        # A task that is due would be made a probe.
-        return [entry for entry in self.entries if gate.disabled or entry.hint.fire_at > now][:1] or self.entries[:1]
+        # A task that is due, or nearly, would be made a probe.
+        not_due = [entry for entry in self.entries if gate.disabled or entry.hint.fire_at > now + MAX_WAIT_MS]
+        return not_due[:1] or self.entries[:1]
 
     def per_second(self, gate: Gate, now: int) -> float:
         if gate.pace is None:
