@@ -12,7 +12,7 @@ from typing import Any
 
 from duetime.config.bundled import SCHEDULES_FILE, SETTINGS_FILE
 from duetime.config.file import Config
-from duetime.config.schedules import version_of
+from duetime.config.holiday_dates import TABLE_FILE, whole_table
 from duetime.errors import InvalidInput
 from duetime.model.target import KINDS
 
@@ -48,12 +48,15 @@ def build_bundle(folder: Path, machine: str = "aarch64", calls: Mapping[str, set
 
 def add_settings(folder: Path, config: Config) -> None:
     _write_json(folder / "duetime" / "config" / SETTINGS_FILE, config.behaviour())
-    schedules = {"version": version_of(config.schedules), "schedules": config.schedules}
+    schedules = {"version": config.tasks_version, "schedules": config.schedules, "calendars": config.calendar_entries}
     _write_json(folder / "duetime" / "config" / SCHEDULES_FILE, schedules)
 
 
 def copy_modules(folder: Path, importers: Iterable[Path]) -> None:
-    """Copy the modules of duetime that these files import, at any depth. That leaves out the CLI and its tools."""
+    """Copy the modules of duetime that these files import, at any depth. That leaves out the CLI and its tools.
+
+    A table of dates takes the place of the `holidays` library, which is 25 times its size.
+    """
     found: set[Path] = set()
     unread = [*importers]
     while unread:
@@ -62,6 +65,7 @@ def copy_modules(folder: Path, importers: Iterable[Path]) -> None:
         unread += new
     for source in found:
         copy_file(source, folder / "duetime" / source.relative_to(PACKAGE))
+    (folder / "duetime" / "config" / TABLE_FILE.name).write_bytes(whole_table())
 
 
 def _trim_sdk(folder: Path, calls: Mapping[str, set[str]]) -> None:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from duetime.model.canary import LOOK_INTERVAL_MS
 from duetime.model.filters import Filters
 from duetime.model.target import AWS_CALL
-from duetime.model.times import HOUR, MINUTE, SECOND
+from duetime.model.times import DAY, HOUR, MINUTE, SECOND, to_datetime
 from duetime.platform.aws import Aws
 from duetime.storage.notes import canary_note
 from duetime.storage.queue import waiting_messages
 from duetime.storage.store import Store
-from duetime.tasks import brakes, query
+from duetime.tasks import brakes, calendars, query
 from duetime.tasks.overview import waiting_lines
 from duetime.tasks.schedules import out_of_step
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # Two ticks can be two minutes apart, and one more may go missing.
 MAX_TICK_SILENCE_MS = 4 * MINUTE
+HOLIDAYS_NOTICE_MS = 366 * DAY
 MAX_CURSOR_LAG_MS = 10 * MINUTE
 COUNT_LIMIT = 100
 NAMED_LIMIT = 3
@@ -43,6 +44,7 @@ class Doctor:
 
     def examine(self) -> list[Check]:
         checks = [self._tables, self._poller, self._brakes, self._destinations, self._failed_tasks, self._schedules]
+        checks += [self._calendars]
         if not self.settings.local:  # `duetime dev` has no control plane.
             checks += [self._stack_status, self._ttl, self._backups, self._rule, self._mappings]
             checks += [self._canary, self._concurrency]
@@ -108,6 +110,15 @@ class Doctor:
             )
             return Finding("warn", f"Not running: {', '.join(f'{n} ({why})' for n, why in found.items())}.", remedy)
         return Finding("ok", "None of the file's is cancelled or displaced.")
+
+    def _calendars(self) -> Finding:
+        soon = to_datetime(self._host.now() + HOLIDAYS_NOTICE_MS).date()
+        ending = [c for c in calendars.find(self._store) if c.holidays_until and c.holidays_until < soon]
+        if ending:
+            names = ", ".join(f"{calendar.name} ({calendar.holidays_until})" for calendar in ending)
+            remedy = "Upgrade the holidays package, then put each again or deploy. After that date, its tasks fail."
+            return Finding("warn", f"The known holidays end within a year: {names:.500}.", remedy)
+        return Finding("ok", "No calendar's holidays end within a year.")
 
     def _canary(self) -> Finding:
         now, canary = self._host.now(), canary_note(self._store).read()

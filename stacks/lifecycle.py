@@ -16,7 +16,7 @@ from duetime.platform.aws import Aws
 from duetime.platform.host import Host
 from duetime.storage.dynamo import Dynamo
 from duetime.storage.store import Store
-from duetime.tasks.schedules import sync_schedules
+from duetime.tasks.config_file import FileChanges, apply_file
 
 from . import tables
 from .attachments import Attachment, outside_attachments
@@ -43,6 +43,7 @@ class Deployed:
     changes: list[ResourceChange]
     outputs: dict[str, str]
     schedules: dict[str, str]  # Each name was created, updated or removed.
+    calendars: dict[str, str]
 
 
 class Lifecycle:
@@ -70,14 +71,16 @@ class Lifecycle:
         limits = self._aws.client("lambda").get_account_settings()["AccountLimit"]
         template = render(file.config, limits["UnreservedConcurrentExecutions"])
         pin_names(template, self.names, adopting=adopting)
-        schedules = dict.fromkeys(file.config.schedules, "created")
+        planned = FileChanges(
+            dict.fromkeys(file.config.schedules, "created"), dict.fromkeys(file.config.calendars, "created")
+        )
         if has_data:
             self._keep_warm_throughput(template)
-            schedules = self._sync_schedules(file.config, dry_run=True)
+            planned = self._apply_file(file.config, dry_run=True)
         if dry_run and status == "ROLLBACK_COMPLETE":  # CloudFormation makes no change set for such a stack.
             self._note("The first deploy failed. A deploy would remove what is left of it, and start again.")
             added = [ResourceChange("Add", name, r["Type"]) for name, r in template["Resources"].items()]
-            return Deployed(self._shown(added), {}, schedules)
+            return Deployed(self._shown(added), {}, planned.schedules, planned.calendars)
         template_url = self._upload(template, file)
         if not dry_run and file.save():
             self._note(f"Wrote {file.path}.")
@@ -86,10 +89,12 @@ class Lifecycle:
             self._stack.delete(stack["StackId"])
         changes = self._change(template_url, creating=creating, adopting=adopting, dry_run=dry_run)
         if dry_run:
-            return Deployed(changes, {}, schedules)
+            return Deployed(changes, {}, planned.schedules, planned.calendars)
         self._resume_ttl()
         # The next tick would apply them too, and may have done so already.
-        return Deployed(changes, self._stack.outputs(), schedules | self._sync_schedules(file.config, dry_run=False))
+        applied = self._apply_file(file.config, dry_run=False)
+        schedules, calendars = planned.schedules | applied.schedules, planned.calendars | applied.calendars
+        return Deployed(changes, self._stack.outputs(), schedules, calendars)
 
     def count_waiting(self) -> int:
         has_data = self._has_data()
@@ -146,13 +151,17 @@ class Lifecycle:
                 raise DeployFailed(f"{self.names.stack!r} is a part of the CDK stack {owner!r}. Change it with CDK.")
         return None
 
-    def _sync_schedules(self, config: Config, *, dry_run: bool) -> dict[str, str]:
+    def _apply_file(self, config: Config, *, dry_run: bool) -> FileChanges:
         store = Store(config.settings(self.names.stack, self.names.account), self._aws, self._dynamo.host)
-        synced = sync_schedules(store, config.schedules, dry_run=dry_run)
+        synced = apply_file(store, config.schedules, config.calendar_entries, dry_run=dry_run)
         if synced.problems:
-            outcome = "Nothing was changed." if dry_run else "The stack was deployed, but not all of its schedules."
+            outcome = (
+                "Nothing was changed."
+                if dry_run
+                else "The stack was deployed, but not all of its schedules and calendars."
+            )
             raise DeployFailed("\n".join([outcome, *synced.problems]))
-        return synced.changes
+        return synced
 
     def _keep_warm_throughput(self, template: Template) -> None:
         present = {

@@ -10,7 +10,7 @@ import yaml
 from duetime.config import published
 from duetime.config.bundled import NAMES_VARIABLE
 from duetime.config.file import Config
-from duetime.config.schedules import version_of
+from duetime.config.holiday_dates import holidays_of
 from duetime.config.settings import DEFAULT_STACK
 from duetime.errors import InvalidInput
 from duetime.model.target import parse_target
@@ -51,6 +51,7 @@ def render(config: Config, account_concurrency: int | None = None) -> Template:
     if config.notify and not config.allows(parse_target(config.notify)):
         raise InvalidInput("notify names a target that the stack may not call. Add it to allow, or add its handler.")
     plan_schedules(config.schedules, config.settings(DEFAULT_STACK))
+    _check_holidays(config)
     _set_functions(template, config, account_concurrency)
     _publish_settings(resources, config)
     _set_capacity(resources, config)
@@ -128,6 +129,14 @@ def with_fields(names: Template, fields: Mapping[str, Any]) -> Template:
     return {"Fn::Sub": names["Fn::Sub"][:-1] + more}
 
 
+def _check_holidays(config: Config) -> None:
+    for name, calendar in config.calendars.items():
+        try:
+            holidays_of(calendar.holidays or ())
+        except InvalidInput as error:
+            raise InvalidInput(f"calendars.{name}.{error}") from None
+
+
 def _set_functions(template: Template, config: Config, account_concurrency: int | None) -> None:
     function, resources = template["Globals"]["Function"], template["Resources"]
     of_account: dict[str, Any] = {}
@@ -142,7 +151,7 @@ def _set_functions(template: Template, config: Config, account_concurrency: int 
     function["Timeout"] = math.ceil(config.longest_delivery.total_seconds()) + 60
     resources["DelayQueue"]["Properties"]["VisibilityTimeout"] = 6 * function["Timeout"]
     [poller] = resources["MinuteRule"]["Properties"]["Targets"]
-    poller["Input"] = published.compact({"schedules": version_of(config.schedules)})
+    poller["Input"] = published.compact({"schedules": config.tasks_version})
 
 
 def _publish_settings(resources: Template, config: Config) -> None:

@@ -330,6 +330,10 @@ Resources:
               - Effect: Allow
                 Action: ["sqs:SendMessage", "sqs:GetQueueAttributes"]
                 Resource: {"Fn::GetAtt": [DelayQueue, Arn]}
+              # A calendar in duetime.toml may change, and its waiting tasks are then moved.
+              - Effect: Allow
+                Action: ["dynamodb:Query"]
+                Resource: {"Fn::Sub": "${TasksTable.Arn}/index/taskFailed"}
               # The audit reads every stream that the table has had in the last day.
               - Effect: Allow
                 Action: ["dynamodb:DescribeStream", "dynamodb:GetRecords", "dynamodb:GetShardIterator"]
@@ -506,11 +510,11 @@ Resources:
             Action: ["dynamodb:UpdateItem"]
             Resource: {"Fn::GetAtt": [RunsTable, Arn]}
             Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["duetime#group#*"]}}
-          # The groups of scheduler_client.
+          # The groups of scheduler_client, and calendars.
           - Effect: Allow
             Action: ["dynamodb:PutItem", "dynamodb:UpdateItem"]
             Resource: {"Fn::GetAtt": [RunsTable, Arn]}
-            Condition: {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["duetime#schedule-groups"]}}
+            Condition: {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["duetime#schedule-groups", "duetime#calendars"]}}
           # Endpoints, and the key to their secrets. The first endpoint makes the key, which nobody may overwrite.
           - Effect: Allow
             Action: ["dynamodb:PutItem", "dynamodb:UpdateItem"]

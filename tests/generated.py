@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 from duetime.api.openapi import document
 from duetime.model.filters import Filters
 from duetime.model.options import Time, ZoneName
+from duetime.model.preview import PREVIEWED
 from duetime.model.request import NOT_UPDATED, Request
 from duetime.model.retry import Retry
 from duetime.model.scheduler_definition import SchedulerDefinition
@@ -17,7 +18,7 @@ from duetime.model.status import Change
 
 ROOT = Path(__file__).parents[1]
 KEYWORDS = '''\
-"""The keywords of `schedule`, `list` and `update`, for type checkers and editors. `make generated` writes this file."""
+"""The keywords of `schedule`, `list`, `update` and `preview`, for type checkers. `make generated` writes this file."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -64,6 +65,7 @@ def with_status_diagram(page):
 def files():
     keywords = typed_dict("ScheduleKeywords", Request, ("target", "payload")) + typed_dict("FilterKeywords", Filters)
     keywords += typed_dict("UpdateKeywords", Request, NOT_UPDATED)
+    keywords += typed_dict("PreviewKeywords", Request, Request.model_fields.keys() - PREVIEWED)
     design = ROOT / "docs" / "how-it-works.md"
     return {
         ROOT / "shared" / "duetime" / "client" / "keywords.py": KEYWORDS + keywords,

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from duetime.errors import (
     AwsError,
+    CalendarInUse,
+    CalendarNotFound,
     DuetimeError,
     EndpointNotFound,
     InvalidInput,
@@ -21,8 +23,10 @@ if TYPE_CHECKING:
     from duetime.client.async_scheduler import AsyncScheduler
     from duetime.client.scheduler import Scheduler
     from duetime.client.scheduler_client import scheduler_client
+    from duetime.model.calendar_request import CalendarInfo, CalendarPage
     from duetime.model.overview import Overview
     from duetime.model.payload import JsonText
+    from duetime.model.preview import Preview, PreviewedRun
     from duetime.model.retry import Retry
     from duetime.model.views import (
         Attempt,
@@ -44,6 +48,8 @@ _LAZY_MODULES = (
     "model.retry",
     "model.views",
     "model.overview",
+    "model.calendar_request",
+    "model.preview",
     "tasks.bulk",
     "tasks.create",
     "client.scheduler",
@@ -59,6 +65,10 @@ __all__ = [
     "Backfill",
     "BatchIncomplete",
     "BulkReport",
+    "CalendarInUse",
+    "CalendarInfo",
+    "CalendarNotFound",
+    "CalendarPage",
     "Cancellation",
     "DuetimeError",
     "EndpointInfo",
@@ -70,6 +80,8 @@ __all__ = [
     "NewerFormat",
     "Overview",
     "Page",
+    "Preview",
+    "PreviewedRun",
     "Retry",
     "Run",
     "ScheduleReport",

@@ -35,6 +35,21 @@ class EndpointNotFound(DuetimeError):
         return f"There is no endpoint {self.name!r}. Check the name and the stack, or put it first."
 
 
+class CalendarNotFound(DuetimeError):
+    """No calendar has this name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+    def __str__(self) -> str:
+        return f"There is no calendar {self.name!r}. Check the name and the stack, or put it first."
+
+
+class CalendarInUse(DuetimeError):
+    """An unfinished task names the calendar, so it was not deleted."""
+
+
 class SecretsUnreadable(DuetimeError):
     """An endpoint's secrets cannot be decrypted with the stack's key."""
 

@@ -4,14 +4,15 @@ from pathlib import Path
 import pytest
 
 from duetime import InvalidInput
-from duetime.model.series import Series, preview
+from duetime.model.series import Series
 from duetime.model.times import DAY, MINUTE, SECOND, iso, parse_instant
+from tests.model.firings import firings_of
 
 CASES = json.loads(Path(__file__).with_name("recurrence_cases.json").read_text(encoding="utf-8"))
 
 
 def firings(expression, after, count, timezone="UTC"):
-    return [iso(at)[:16] for at in preview(expression, timezone, parse_instant(after, "UTC"), count)]
+    return [iso(at)[:16] for at in firings_of(expression, timezone, parse_instant(after, "UTC"), count)]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['expression']} {case['timezone']}")
@@ -19,10 +20,10 @@ def test_recorded_case(case):
     arguments = case["expression"], case["timezone"], parse_instant(case["after"])
     if case.get("error"):
         with pytest.raises(InvalidInput):
-            preview(*arguments, 1)
+            firings_of(*arguments, 1)
     else:
         count = len(case["next"]) + case.get("exhausted", False)
-        assert preview(*arguments, count) == [parse_instant(time) for time in case["next"]], case["why"]
+        assert firings_of(*arguments, count) == [parse_instant(time) for time in case["next"]], case["why"]
 
 
 @pytest.mark.parametrize(

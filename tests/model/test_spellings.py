@@ -12,9 +12,9 @@ from duetime.cli.flags import time_or_offset
 from duetime.config.file import parse_config
 from duetime.model.cron import parse_cron
 from duetime.model.payload import payload_text
-from duetime.model.series import preview
 from duetime.model.times import iso, parse_duration, parse_instant
 from tests.cli.conftest import duetime, terminal  # noqa: F401
+from tests.model.firings import firings_of
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_zones_are_stored_as_iana_spells_them(scheduler, given, stored):
 )
 def test_other_spellings_of_cron_fire_alike_and_are_stored_in_one_that_every_release_reads(scheduler, given, meant):
     stored = scheduler.schedule("log:", cron=given).recurrence.cron
-    assert preview(given, None, 0, 200) == preview(meant, None, 0, 200)
+    assert firings_of(given, None, 0, 200) == firings_of(meant, None, 0, 200)
     assert parse_cron(stored)
 
 

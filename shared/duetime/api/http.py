@@ -18,7 +18,6 @@ from duetime.api.operations import OPERATIONS
 from duetime.api.problems import MethodNotAllowed, NoSuchRoute, Problem
 from duetime.engine.services import current
 from duetime.errors import DuetimeError, InvalidInput
-from duetime.model.views import EndpointInfo, Task
 from duetime.platform.aws import describe
 
 app = LambdaFunctionUrlResolver()
@@ -33,7 +32,7 @@ def _route(operation: Operation) -> None:
                 raise InvalidInput(f"The {field} is in the path already. Give it only there.")
             fields[field] = unquote(key, errors="surrogateescape")
         result = operation.perform(fields)
-        status = HTTPStatus.CREATED if isinstance(result, Task | EndpointInfo) and result.created else HTTPStatus.OK
+        status = HTTPStatus.CREATED if getattr(result, "created", False) is True else HTTPStatus.OK
         return Response(status.value, "application/json", wire.write(result), {"Cache-Control": "no-store"})
 
 

@@ -66,8 +66,8 @@ def _describe(operation: Operation, schema_of: dict[Any, Any]) -> dict[str, Any]
     if operation.name == "create":
         responses["200"]["description"] = "The same request was stored before."
         responses["201"] = {"description": "Stored."} | content(operation.gives)
-    if operation.name == "put_endpoint":
-        responses["201"] = {"description": "Made, with its secret."} | content(operation.gives)
+    if operation.method == "PUT":
+        responses["201"] = {"description": "Made."} | content(operation.gives)
     responses["default"] = {"description": "Refused or failed."} | content(Problem, problems.MEDIA_TYPE)
     return {
         "operationId": operation.name,

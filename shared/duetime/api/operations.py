@@ -4,13 +4,14 @@ import json
 from base64 import b64encode
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Annotated, Any, cast
+from typing import Any
 
-from pydantic import BaseModel, Field, SkipValidation, create_model
+from pydantic import BaseModel, Field, SkipValidation
 
 from duetime.api.bulk_operations import BULK_OPERATIONS
+from duetime.api.calendar_operations import CALENDAR_OPERATIONS
 from duetime.api.endpoint_operations import ENDPOINT_OPERATIONS
-from duetime.api.operation import Fields, Input, Operation
+from duetime.api.operation import Fields, Input, Operation, some_options
 from duetime.api.problems import Problem
 from duetime.errors import InvalidInput
 from duetime.model.filters import Filters
@@ -63,19 +64,10 @@ class Outlook(Filters, Limit):
     within: Duration = Field(default=timedelta(hours=1), description="How far ahead to look.")
 
 
-# Its fields only describe the body. Each change is checked together with the task that it applies to.
-Changes = create_model(
+Changes = some_options(
     "Changes",
-    __base__=Input,
-    __doc__="Give what is to change. A null puts an option back to its default.",
-    **cast(
-        Any,
-        {
-            name: (Annotated[declared.rebuild_annotation() | None, Field(description=declared.description)], None)
-            for name, declared in Request.model_fields.items()
-            if name not in NOT_UPDATED
-        },
-    ),
+    "Give what is to change. A null puts an option back to its default.",
+    Request.model_fields.keys() - NOT_UPDATED,
 )
 
 
@@ -214,4 +206,5 @@ OPERATIONS = (
     ),
     *BULK_OPERATIONS,
     *ENDPOINT_OPERATIONS,
+    *CALENDAR_OPERATIONS,
 )

@@ -7,6 +7,8 @@ from pydantic import Field
 from duetime.api.wire import TooLarge
 from duetime.errors import (
     AwsError,
+    CalendarInUse,
+    CalendarNotFound,
     DuetimeError,
     EndpointNotFound,
     InvalidInput,
@@ -36,9 +38,11 @@ STATUSES: dict[type[DuetimeError], HTTPStatus] = {
     InvalidInput: HTTPStatus.BAD_REQUEST,
     TaskNotFound: HTTPStatus.NOT_FOUND,
     EndpointNotFound: HTTPStatus.NOT_FOUND,
+    CalendarNotFound: HTTPStatus.NOT_FOUND,
     NoSuchRoute: HTTPStatus.NOT_FOUND,
     MethodNotAllowed: HTTPStatus.METHOD_NOT_ALLOWED,
     TaskConflict: HTTPStatus.CONFLICT,
+    CalendarInUse: HTTPStatus.CONFLICT,
     NewerFormat: HTTPStatus.CONFLICT,
     SecretsUnreadable: HTTPStatus.CONFLICT,
     AwsError: HTTPStatus.SERVICE_UNAVAILABLE,

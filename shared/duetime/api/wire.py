@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from duetime.errors import InvalidInput
 from duetime.model.payload import MAX_NESTING, JsonText
-from duetime.model.views import EndpointInfo, Task
+from duetime.model.views import Task
 
 # With the tasks that it is answered with, this stays within the 6 MB that Lambda carries.
 MAX_BODY_BYTES = 2 * 1024 * 1024
@@ -76,11 +76,15 @@ def write(value: Any) -> str:
             return repr(value)
         case Task():
             return f'{value.model_dump_json(exclude={"payload"})[:-1]},"payload":{value.payload_json}}}'
-        case EndpointInfo():  # Its only list is of names.
-            pass
-        case BaseModel() if any(isinstance(member, list | Task) for _, member in value):
+        case BaseModel() if _holds_task(value):
             return write(dict(value))
     return str(value.model_dump_json())
+
+
+def _holds_task(value: object) -> bool:
+    if isinstance(value, BaseModel):
+        return isinstance(value, Task) or any(_holds_task(member) for _, member in value)
+    return isinstance(value, list) and any(map(_holds_task, value))
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -19,6 +19,7 @@ from duetime.stacks.recovery import Recovery
 from duetime.stacks.regions import check_region
 from duetime.stacks.rendering import render
 from duetime.stacks.self_test import SelfTest
+from duetime.tasks.config_file import FileChanges
 
 
 def deploy(
@@ -46,10 +47,10 @@ def deploy(
         raise InvalidInput("--code-url is for a package. Add --package DIR, or drop it.")
     lifecycle = _lifecycle(cli)
     deployed = lifecycle.deploy(file, dry_run=dry_run)
-    changed = deployed.changes or deployed.schedules
+    changed = deployed.changes or deployed.schedules or deployed.calendars
     outcome = "Nothing was changed." if dry_run else "Deployed." if changed else "The stack is up to date."
     lines = [outcome, *(f"  {name:<13} {value}" for name, value in deployed.outputs.items())]
-    lines += [f"Schedule {name}: {'would be ' * dry_run}{change}." for name, change in deployed.schedules.items()]
+    lines += FileChanges(deployed.schedules, deployed.calendars).lines(dry_run=dry_run)
     checks = []
     if self_test and not dry_run:
         checks = _with_self_test(cli, Doctor(cli.store).examine_triggers(), just_changed=bool(deployed.changes))

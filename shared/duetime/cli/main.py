@@ -17,7 +17,7 @@ COMMANDS = {
     "demo": ("local:demo", "Watch all three precisions run, without AWS."),
     "dev": ("local:dev", "Run a local stack in real time, and print each firing."),
     "schedule": ("schedule:schedule", "Schedule one task."),
-    "next": ("schedule:next_", "Preview a schedule's firings, without AWS."),
+    "next": ("preview:next_", "Say a schedule in words, and preview its firings."),
     "show": ("inspect:show", "Show a task and its attempts."),
     "history": ("inspect:history", "List a task's latest attempts."),
     "list": ("inspect:list_", "List tasks."),
@@ -34,6 +34,7 @@ COMMANDS = {
     "retry": ("control:retry", "Send failed or retrying tasks now."),
     "backfill": ("control:backfill", "Run a series' occurrences of a past period."),
     "endpoint": ("endpoints", "Manage endpoints: named webhooks with secrets and limits of their own."),
+    "calendar": ("calendars", "Manage calendars: working days, open hours and holidays."),
     "import": ("transfer:import_", "Schedule tasks from a file. Safe to run again."),
     "export": ("transfer:export", "Write tasks to a file that `import` reads: by default, the unfinished."),
     "switch-over": (
@@ -58,7 +59,15 @@ SUBCOMMANDS = {
         "disable": ("disable", "Make an endpoint's tasks wait."),
         "enable": ("enable", "Let an endpoint's tasks go."),
         "delete": ("delete", "Delete an endpoint and its secrets."),
-    }
+    },
+    "calendar": {
+        "put": ("put", "Make a calendar, or replace the whole of it."),
+        "close": ("close", "Close further dates."),
+        "open": ("open_", "Open further dates."),
+        "get": ("get", "Show a calendar."),
+        "list": ("list_", "List calendars by name."),
+        "delete": ("delete", "Delete a calendar that no unfinished task uses."),
+    },
 }
 _SHARED_FLAGS = ("--json", "--local")
 _SHARED_WITH_VALUE = ("--stack", "--profile", "--region")

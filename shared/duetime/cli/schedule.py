@@ -1,4 +1,4 @@
-"""`schedule`, `update` and `next`."""
+"""`schedule` and `update`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,14 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from duetime.cli.common import Cli, print_table, printable
+from duetime.cli.common import Cli, printable
 from duetime.errors import InvalidInput, TaskNotFound
-from duetime.model.cron_spellings import read_expression
 from duetime.model.payload import MAX_PAYLOAD_BYTES, JsonText
 from duetime.model.redaction import without_reply_text
 from duetime.model.request import Request
-from duetime.model.series import preview
-from duetime.model.times import MINUTE, format_ms, iso, parse_instant, parse_zone, to_datetime, zone_name
+from duetime.model.times import MINUTE, format_ms, parse_instant
 from duetime.model.views import Attempt, Task
 
 At = Annotated[str | None, typer.Option(help="A time: ISO 8601 or epoch seconds.")]
@@ -67,24 +65,14 @@ def update(
     )
 
 
-def next_(
-    cli: Cli,
-    expression: Annotated[str, typer.Argument(help="Five fields, cron(...), rate(...) or at(...).")],
-    timezone: Annotated[str | None, typer.Option(help="An IANA zone; UTC by default.")] = None,
-    after: Annotated[str | None, typer.Option(help="Start after this time, not now.")] = None,
-    count: Annotated[int, typer.Option(min=1, max=10_000, help="How many firings.")] = 5,
-) -> None:
-    zone = parse_zone(read_expression(expression, timezone and str(zone_name(timezone))).timezone or "UTC")
-    timezone = zone.key
-    firings = preview(expression, timezone, cli.host.now() if after is None else parse_instant(after, timezone), count)
-    times = [iso(firing).replace(".000Z", "Z") for firing in firings]
-    local = [f"{to_datetime(firing).astimezone(zone):%a %d %b %Y %H:%M:%S %Z}" for firing in firings]
-    cli.result(times, lambda: print_table(["UTC", timezone], zip(times, local, strict=True)))
-
-
 def describe(task: Task) -> str:
-    due = task.model_dump(mode="json", include={"due_at"})["due_at"]
-    return f"{task.id} ({task.status}, due {due}, {task.precision})."
+    times = task.model_dump(mode="json", include={"due_at", "moved_from", "next_attempt_at"})
+    summary = f"{task.id} ({task.status}, due {times['due_at']}, {task.precision})."
+    if task.calendar and task.next_attempt_at not in (None, task.due_at):
+        return (
+            f"{summary} Its next attempt is at {times['next_attempt_at']}, when the calendar {task.calendar} is open."
+        )
+    return f"{summary} The calendar moved it from {times['moved_from']}." if task.moved_from else summary
 
 
 def _await_attempt(cli: Cli, task: Task) -> Task:

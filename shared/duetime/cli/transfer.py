@@ -52,6 +52,8 @@ def import_(
     group: Annotated[str | None, typer.Option(help="For rows with no group; or the Scheduler group to copy.")] = None,
     precision: Annotated[str | None, typer.Option(help="For rows with no precision.")] = None,
     spread: Annotated[str | None, typer.Option(help="Spread the tasks over this window.")] = None,
+    calendar: Annotated[str | None, typer.Option(help="For rows with no calendar.")] = None,
+    if_closed: Annotated[str | None, typer.Option(help="For rows with no if_closed.")] = None,
     paused: Annotated[bool, typer.Option("--paused", help="Store the tasks paused.")] = False,
     raw: Annotated[bool, typer.Option("--raw", help="Send each payload alone.")] = False,
     allow_past: AllowPast = False,
@@ -72,7 +74,7 @@ def import_(
     if at is not None and after is not None:
         raise InvalidInput("Give --at or --in, not both.")
     options = _given(target=target, timezone=timezone, group=group, precision=precision, spread=spread)
-    options |= _given(paused=paused, raw=raw, allow_past=allow_past)
+    options |= _given(calendar=calendar, if_closed=if_closed, paused=paused, raw=raw, allow_past=allow_past)
     defaults = Defaults(options, with_iso_times(_given(at=at, after=after), date_order))
     with ExitStack() as opened:
         # Rows are freed a batch at a time. Searching each batch for cycles took a tenth of the time.

@@ -12,6 +12,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from boto3 import Session
 
+from duetime.client.calendars import Calendars
 from duetime.client.endpoints import Endpoints
 from duetime.client.scheduler import Scheduler
 from duetime.config.settings import Settings
@@ -94,6 +95,16 @@ class AsyncEndpoints(_Wrapper[Endpoints]):
     list = _listing(Endpoints.list)
 
 
+class AsyncCalendars(_Wrapper[Calendars]):
+    put = _awaitable(Calendars.put)
+    close = _awaitable(Calendars.close)
+    open = _awaitable(Calendars.open)
+    get = _awaitable(Calendars.get)
+    delete = _awaitable(Calendars.delete)
+    page = _awaitable(Calendars.page)
+    list = _listing(Calendars.list)
+
+
 class AsyncScheduler(_Wrapper[Scheduler]):
     """`Scheduler`'s methods, awaitable. Cancelling a call stops the wait, but not the call."""
 
@@ -109,6 +120,7 @@ class AsyncScheduler(_Wrapper[Scheduler]):
         self._make, self._making = partial(Scheduler, stack, session=session, settings=settings, host=host), Lock()
         self._made: Scheduler | None = None
         self.endpoints = AsyncEndpoints(lambda: self._scheduler().endpoints)
+        self.calendars = AsyncCalendars(lambda: self._scheduler().calendars)
 
     def _scheduler(self) -> Scheduler:
         """Even making it reads files, so that too waits for a worker thread."""
@@ -121,6 +133,7 @@ class AsyncScheduler(_Wrapper[Scheduler]):
     schedule_many = _awaitable(Scheduler.schedule_many)
     prepare = _awaitable(Scheduler.prepare)
     prepare_cancel = _awaitable(Scheduler.prepare_cancel)
+    preview = _awaitable(Scheduler.preview)
     get = _awaitable(Scheduler.get)
     history = _awaitable(Scheduler.history)
     page = _awaitable(Scheduler.page)

@@ -51,6 +51,9 @@ class Connection:
                 self._store = self._open()
         return self._store
 
+    def now(self) -> int:
+        return (Connection.redirect.host if Connection.redirect else self._host).now()
+
     def check(self, fields: Mapping[str, Any]) -> Plan:
         try:
             return check_request(fields, self.store().settings)

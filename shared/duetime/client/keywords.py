@@ -1,4 +1,4 @@
-"""The keywords of `schedule`, `list` and `update`, for type checkers and editors. `make generated` writes this file."""
+"""The keywords of `schedule`, `list`, `update` and `preview`, for type checkers. `make generated` writes this file."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -14,6 +14,7 @@ class ScheduleKeywords(TypedDict, total=False):
     after: Length | None
     cron: str | None
     every: Length | None
+    rrule: str | None
     timezone: str | ZoneInfo | None
     spread: Length | None
     start: Instant | None
@@ -27,6 +28,8 @@ class ScheduleKeywords(TypedDict, total=False):
     retry: Retry | Mapping[str, Any] | int | None
     expires_after: Length | None
     dead_letter_queue: str | None
+    calendar: str | None
+    if_closed: str | None
     scheduler_definition: Mapping[str, Any] | None
     replace: bool | None
     paused: bool | None
@@ -49,6 +52,7 @@ class UpdateKeywords(TypedDict, total=False):
     after: Length | None
     cron: str | None
     every: Length | None
+    rrule: str | None
     timezone: str | ZoneInfo | None
     spread: Length | None
     start: Instant | None
@@ -62,5 +66,24 @@ class UpdateKeywords(TypedDict, total=False):
     retry: Retry | Mapping[str, Any] | int | None
     expires_after: Length | None
     dead_letter_queue: str | None
+    calendar: str | None
+    if_closed: str | None
     scheduler_definition: Mapping[str, Any] | None
+    allow_past: bool | None
+
+
+class PreviewKeywords(TypedDict, total=False):
+    id: str | None
+    at: Instant | None
+    after: Length | None
+    cron: str | None
+    every: Length | None
+    rrule: str | None
+    timezone: str | ZoneInfo | None
+    spread: Length | None
+    start: Instant | None
+    end: Instant | None
+    max_runs: int | None
+    calendar: str | None
+    if_closed: str | None
     allow_past: bool | None

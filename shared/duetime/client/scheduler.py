@@ -7,14 +7,16 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from boto3 import Session
 
+from duetime.client.calendars import Calendars
 from duetime.client.connection import Connection
 from duetime.client.endpoints import Endpoints
-from duetime.client.keywords import FilterKeywords, ScheduleKeywords, UpdateKeywords
+from duetime.client.keywords import FilterKeywords, PreviewKeywords, ScheduleKeywords, UpdateKeywords
 from duetime.config.settings import Settings
 from duetime.errors import DuetimeError
 from duetime.model.brakes import EVERYTHING
 from duetime.model.filters import Filters
 from duetime.model.overview import Overview
+from duetime.model.preview import Preview
 from duetime.model.times import Instant, Length
 from duetime.model.views import Attempt, Backfill, Cancellation, Page, Task, Upcoming
 from duetime.platform.aws import as_duetime_error
@@ -25,6 +27,7 @@ from duetime.tasks.bulk import BulkReport, OnProgress
 from duetime.tasks.create import ScheduleReport
 from duetime.tasks.editor import OUTAGE_WAIT_MS, Editor
 from duetime.tasks.overview import overview
+from duetime.tasks.previews import DEFAULT_PREVIEWED_RUNS, preview_on
 from duetime.tasks.upcoming import DEFAULT_RUNS, upcoming
 
 P = ParamSpec("P")
@@ -45,9 +48,10 @@ class Scheduler:
     ) -> None:
         self._connection = Connection(stack, session, settings, host)
         self.endpoints = Endpoints(self._connection)
+        self.calendars = Calendars(self._connection)
 
     def schedule(self, target: str, payload: Any = None, **options: Unpack[ScheduleKeywords]) -> Task:
-        """Store a task. Give one of `at`, `after`, `cron` and `every`. With an `id`, a repeat is safe."""
+        """Store a task. Give one of `at`, `after`, `cron`, `every` and `rrule`. With an `id`, a repeat is safe."""
         plan = self._connection.check({"target": target, "payload": payload, **options})
         return self._call(create.schedule, plan)
 
@@ -73,6 +77,11 @@ class Scheduler:
     def prepare_cancel(self, id: str) -> TransactItems:
         """Entries for your own TransactWriteItems that cancel a task. There are none if it has finished."""
         return self._call(lambda store: Editor(store).transact_items(change.cancellation(id)))
+
+    @as_duetime_error()
+    def preview(self, *, count: int = DEFAULT_PREVIEWED_RUNS, **options: Unpack[PreviewKeywords]) -> Preview:
+        """A schedule in plain words, and its next runs. Nothing is stored, and only a calendar needs the stack."""
+        return preview_on(self._connection.store, self._connection.now(), options, count)
 
     def get(self, id: str) -> Task:
         return self._call(query.get, id)

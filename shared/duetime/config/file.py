@@ -9,10 +9,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from duetime.config.schedules import check_entries
+from duetime.config.schedules import MAX_SCHEDULES, check_entries, version_of
 from duetime.config.settings import Behaviour, HandlerName, Settings, TargetSettings
 from duetime.config.sigv4 import check_grants
 from duetime.errors import InvalidInput
+from duetime.model.calendar_request import CalendarRequest
+from duetime.model.options import CalendarName
 from duetime.model.patterns import matches
 from duetime.model.target import AWS_CALL, ENDPOINT, HANDLER, Target, actions_for, parse_target
 from duetime.model.times import DAY, Duration, format_duration, millis
@@ -146,6 +148,7 @@ class Config(Behaviour):
     aws: AwsCalls = AwsCalls()
     handlers: dict[HandlerName, HandlerConfig] = Field(default_factory=dict)
     schedules: Annotated[dict[str, dict[str, Any]], AfterValidator(check_entries)] = Field(default_factory=dict)
+    calendars: dict[CalendarName, CalendarRequest] = Field(default_factory=dict, max_length=MAX_SCHEDULES)
     http_api: bool = False
     permissions_boundary: Annotated[str, AfterValidator(_boundary)] | None = None
     role_path: Annotated[str, AfterValidator(_role_path)] | None = None
@@ -199,6 +202,15 @@ class Config(Behaviour):
     @property
     def allowed_calls(self) -> list[str]:
         return [pattern for pattern in self.allow if pattern.startswith(AWS_CALL.prefixes)]
+
+    @property
+    def calendar_entries(self) -> dict[str, dict[str, Any]]:
+        return {name: request.model_dump(exclude_none=True) for name, request in self.calendars.items()}
+
+    @property
+    def tasks_version(self) -> str:
+        """It changes with the schedules and the calendars."""
+        return version_of(self.schedules, self.calendar_entries)
 
     @property
     def longest_delivery(self) -> timedelta:

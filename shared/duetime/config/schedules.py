@@ -8,13 +8,14 @@ from typing import Any
 
 from duetime.errors import InvalidInput
 from duetime.model.digest import digest
+from duetime.model.request import RECURRING
 from duetime.model.times import format_duration
 
 Entries = Mapping[str, Mapping[str, Any]]  # Each name has the options of `schedule`, as JSON values.
 
 MAX_SCHEDULES = 2000  # Their names are kept in one item.
 _NAME = re.compile(r"[A-Za-z0-9][\w./:-]{0,99}", re.ASCII)
-_RECURS = "A schedule in the file recurs. Give it cron or every, and use max_runs or end to limit it."
+_RECURS = "A schedule in the file recurs. Give it cron, every or rrule, and use max_runs or end to limit it."
 _REFUSED = {
     "id": "Its name is its id.",
     "at": _RECURS,
@@ -39,14 +40,14 @@ def check_entries(entries: Entries) -> dict[str, dict[str, Any]]:
             raise InvalidInput(f"allow stands under [schedules.{name}]. Move it to the top of the file.")
         if refused := next((option for option in _REFUSED if option in entry), None):
             raise InvalidInput(f"{name} cannot have {refused}. {_REFUSED[refused]}")
-        if entry.keys().isdisjoint({"cron", "every"}):
+        if entry.keys().isdisjoint(RECURRING):
             raise InvalidInput(f"{name} has no timing. {_RECURS}")
     as_json: dict[str, dict[str, Any]] = json.loads(json.dumps(entries, default=_as_text))
     return as_json
 
 
-def version_of(entries: Entries) -> str:
-    return digest(json.dumps(entries, sort_keys=True))
+def version_of(*sections: Entries) -> str:
+    return digest(*(json.dumps(entries, sort_keys=True) for entries in sections))
 
 
 def _as_text(value: object) -> str:

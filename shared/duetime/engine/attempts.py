@@ -41,6 +41,7 @@ class Attempts:
             # A slot is only seconds after the read of its row, and would be missed while the brakes were read again.
             if not batch[0].slot:
                 self.brakes()
+            batch = [*map(self._with_calendar, batch)]
             replaced = self._replaced_records([send.claimed.task for send in batch])
         except Exception as error:
             return [Leave(send.claimed, error) for send in batch]
@@ -53,6 +54,11 @@ class Attempts:
         for send, attempt in zip(sends, made, strict=True):
             self._destinations.note(send, attempt)
         return [*made, *(decision for decision in decisions if not isinstance(decision, Send))]
+
+    def _with_calendar(self, send: Send) -> Send:
+        """The calendar may have changed since the row was read."""
+        task = self._services.store.calendars.given_to(send.claimed.task, self._brakes.calendars_version)
+        return send if task is send.claimed.task else send._replace(claimed=send.claimed._replace(task=task))
 
     def _replaced_records(self, tasks: Sequence[TaskState]) -> dict[str, list[Record]]:
         """These are read now, and not with the row. By now a stale hint's claim on such a ticket has been released."""

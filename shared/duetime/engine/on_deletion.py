@@ -159,9 +159,7 @@ def _restore_one(
     services: Services, change: StreamRecord, deleted: Row, missed: GroupAction | None
 ) -> TaskState | None:
     store, now = services.store, services.host.now()
-    task_of = partial(
-        as_task, settings=services.settings, written_at=now, pick_time=partial(ask_time_handler, services)
-    )
+    task_of = partial(as_task, store=store, written_at=now, pick_time=partial(ask_time_handler, services))
     # A plain row that was never taken up may have waited for days.
     lost = None if deleted.condition is Condition.NEWER else task_of(deleted, allow_past=True)
     if lost and deleted.condition is Condition.PLAIN:

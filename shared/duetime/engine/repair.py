@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from duetime.engine.services import Services
-from duetime.errors import InvalidInput
-from duetime.model import plain_edits
+from duetime.errors import AwsError, InvalidInput
+from duetime.model import closures, plain_edits
 from duetime.model.spikes import MAX_LEAD_MS
 from duetime.model.state import TaskState, Ticket
 from duetime.model.target import HANDLER
@@ -43,15 +43,18 @@ def take_up(
         services.log.error("A task is in a newer format, and waits for the stack to be upgraded", id=row.id)
         return WriteResult()
     pick_time = partial(ask_time_handler, services)
-    task = as_task(row, services.settings, written_at, pick_time, overwritten=overwritten, allow_past=allow_past)
-    if task is None:
-        return WriteResult()
-    if row.condition is Condition.PLAIN and not overwritten and task.due <= services.host.now() + MAX_LEAD_MS:
-        try:
-            task = resuming_attempts(services.store, task)
-        except AWS_ERRORS as error:
-            return WriteResult(error=error)
-    [result] = services.store.tasks.save([(row, task)])
+    store, now = services.store, services.host.now()
+    try:
+        task = as_task(row, store, written_at, pick_time, overwritten=overwritten, allow_past=allow_past)
+        if task is None:
+            return WriteResult()
+        if row.condition is Condition.PLAIN and not overwritten and task.due <= now + MAX_LEAD_MS:
+            task = resuming_attempts(store, task)
+        if row.condition is Condition.MISFILED:  # The first release may have edited it, knowing of no calendar.
+            task = closures.placed(store.calendars.given_to(task), now)
+    except (*AWS_ERRORS, AwsError) as error:
+        return WriteResult(error=error)
+    [result] = store.tasks.save([(row, task)])
     if task.origin.unusable and (result.applied or is_too_large(result)):
         recorder.add(metrics.FAILED, by=task.options.precision)
     return result
@@ -59,7 +62,7 @@ def take_up(
 
 def resuming_attempts(store: Store, task: TaskState) -> TaskState:
     """A put may repeat a request that has run, though TTL has deleted the row that would have shown it."""
-    attempted = (Ticket.from_key(record.ticket) for record in store.runs.since(task.id, task.due))
+    attempted = (Ticket.from_key(record.ticket) for record in store.runs.since(task.id, task.ticket.due))
     return plain_edits.resuming_attempts(task, attempted)
 
 

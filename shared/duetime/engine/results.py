@@ -114,7 +114,7 @@ class Results:
 
     def _complete(self, results: list[tuple[ClaimedTask, Outcome]]) -> None:
         """A result that is not saved means a second delivery."""
-        outcomes = [(c.claim, outcome, history_until(c.task.series, c.task.due)) for c, outcome in results]
+        outcomes = [(c.claim, outcome, history_until(c.task.series, c.task.ticket.due)) for c, outcome in results]
         writes = self._persistently(self._store.runs.complete, outcomes)
         self._note_errors([claim.hint.id for claim, *_ in outcomes], writes)
         # The claim of a task that was erased in mid-run takes no outcome. The release of any other is refused too.
@@ -137,7 +137,7 @@ class Results:
         for _ in range(MAX_ADVANCE_ROUNDS):
             refused = [result for result, write in zip(results, self.save(changes), strict=True) if write.refused]
             try:
-                rows = self._store.tasks.read([result.task.id for result in refused])
+                rows = self._store.with_calendars(self._store.tasks.read([result.task.id for result in refused]))
             except Exception as error:
                 self.leave([result.task.id for result in refused], error)
                 return
@@ -169,7 +169,7 @@ class Results:
 def _advanced(result: Advance) -> TaskState:
     task = progress.advance(result.task, result.outcome)
     is_retry = not task.status.finished and task.ticket.run == result.task.ticket.run
-    if not (result.line and is_retry):
+    if not (result.line and is_retry) or task.closed_ms > result.task.closed_ms:  # It now waits for an opening.
         return task
     now = result.outcome.ended
     return backing_off(task, result.line, now, deadline_in(result.task, result.line, now))

@@ -2,7 +2,7 @@
 
 from duetime.engine.decisions import ClaimedTask, Complete, Decision, Leave, Release, Send, Wait
 from duetime.errors import InvalidInput
-from duetime.model import progress, waiting
+from duetime.model import closures, progress, waiting
 from duetime.model.brakes import Brakes
 from duetime.model.outcome import Reply, Result
 from duetime.model.times import SECOND
@@ -33,12 +33,14 @@ def screen(store: Store, claimed: ClaimedTask, brakes: Brakes) -> Decision:
         return Leave(claimed, error)
 
 
-def reason_not_to_send(claimed: ClaimedTask, brakes: Brakes, now: int) -> Complete | Wait | None:
+def reason_not_to_send(claimed: ClaimedTask, brakes: Brakes, now: int) -> Complete | Release | Wait | None:
     """This is asked again at the moment of sending, because a task may have waited behind slow ones by then."""
     task, takeovers = claimed.task, claimed.claim.takeovers
     if brake := brakes.holding(task.spec.target):
         return Wait(claimed, brake)
     if claimed.claim.died_alone >= MAX_DEATHS_ALONE:
-        reply = Reply(Result.CRASHED, f"Its executor died {takeovers} times while running it.")
-        return Complete(claimed, reply, now, now)
-    return Complete(claimed, late, now, now) if (late := progress.too_late(task, now)) else None
+        crashed = Reply(Result.CRASHED, f"Its executor died {takeovers} times while running it.")
+        return Complete(claimed, crashed, now, now)
+    if task.options.calendar and (moved := closures.moved(task, max(now, task.arming.fire_at))):
+        return Release(claimed, moved)
+    return Complete(claimed, reply, now, now) if (reply := progress.reply_in_place_of_sending(task, now)) else None

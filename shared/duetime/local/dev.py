@@ -26,7 +26,7 @@ from duetime.model.views import Attempt
 from duetime.platform.endpoint import ENDPOINT_FILE, confine_to
 from duetime.run import Handler, Run
 from duetime.storage import runs
-from duetime.tasks.schedules import sync_schedules
+from duetime.tasks.config_file import apply_file
 
 STOP_TIMEOUT_MS = 3 * SECOND
 
@@ -80,8 +80,8 @@ class Dev:
         threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
         for name, handler in config.handlers.items():
             self.runtime.add_handler(name, partial(_contain_exit, load_handler(name, handler, project)))
-        synced = sync_schedules(self.runtime.services.store, config.schedules)
-        for line in (*(f"Schedule {name}: {change}." for name, change in synced.changes.items()), *synced.problems):
+        applied = apply_file(self.runtime.services.store, config.schedules, config.calendar_entries)
+        for line in (*applied.lines(), *applied.problems):
             print(line, file=sys.stderr)
         for mapping in mappings:
             mapping.enable()

@@ -15,6 +15,8 @@ class Brakes(BaseModel):
 
     applied: dict[str, int] = Field(default_factory=dict)
     lifted: dict[str, int] = Field(default_factory=dict)  # A pattern stays here until a tick has listed its line.
+    # This is read with the brakes, so that an executor learns of a changed calendar with no request of its own.
+    calendars_version: str = Field(default="", exclude=True)
 
     @property
     def keys_applied(self) -> set[str]:

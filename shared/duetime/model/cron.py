@@ -6,7 +6,7 @@ cronsim matches naive wall-clock times. The dialects, `W`, years and clock chang
 import calendar
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from duetime.errors import InvalidInput
-from duetime.model.times import EPOCH, SECOND, millis, to_datetime, wall_instants
+from duetime.model.times import EPOCH, first_instant, to_datetime, wall_instants
 
 LAST_YEAR = 2199
 
@@ -46,7 +46,7 @@ class Cron:
     both_passes: bool  # It fires twice in a repeated hour.
     makes_up_gap: bool  # A time that the clocks skip fires at the change.
     years: Sequence[int] = range(1970, LAST_YEAR + 1)  # They are in rising order.
-    keeps_day: Callable[[date], bool] = lambda _: True
+    special_day: re.Match[str] | None = None
 
     def next_after(self, after: int, zone: ZoneInfo) -> int | None:
         local = to_datetime(after).astimezone(zone)
@@ -65,7 +65,7 @@ class Cron:
         while (wall := next(matches, None)) and wall.year <= self.years[-1]:
             if (year := self.years[bisect_left(self.years, wall.year)]) != wall.year:
                 matches = CronSim(self.fields, wall.replace(year - 1, 12, 31, 23, 59))
-            elif self.keeps_day(wall.date()):
+            elif not self.special_day or wall.day == _special_day(self.special_day, wall.date()):
                 yield wall
             else:
                 matches = CronSim(self.fields, wall.replace(hour=23, minute=59))
@@ -73,7 +73,7 @@ class Cron:
     def _instants(self, wall: datetime, zone: ZoneInfo) -> list[int]:
         if instants := wall_instants(wall, zone):
             return instants if self.both_passes else instants[:1]
-        return [_end_of_gap(wall, zone)] if self.makes_up_gap else []
+        return [first_instant(wall, zone)] if self.makes_up_gap else []
 
 
 @lru_cache(maxsize=1024)
@@ -125,7 +125,7 @@ def _eventbridge(fields: list[str]) -> Cron:
         both_passes=hour.startswith("*"),
         makes_up_gap=False,
         years=sorted(_expand(year, "year", 1970, LAST_YEAR)),
-        keeps_day=lambda on: not special or on.day == _special_day(special, on),
+        special_day=special,
     )
 
 
@@ -175,11 +175,3 @@ def _special_day(special: re.Match[str], on: date) -> int | None:
     if weekday == calendar.SUNDAY:
         return day + 1 if day < last else day - 2
     return day
-
-
-def _end_of_gap(wall: datetime, zone: ZoneInfo) -> int:
-    after, before = (millis(wall.replace(tzinfo=zone, fold=fold) - EPOCH) for fold in (0, 1))
-    old_offset = to_datetime(before).astimezone(zone).utcoffset()
-    seconds = range(before, after + SECOND, SECOND)
-    changed = bisect_left(seconds, True, key=lambda at: to_datetime(at).astimezone(zone).utcoffset() != old_offset)
-    return seconds[changed]

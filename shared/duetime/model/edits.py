@@ -86,7 +86,7 @@ def erase(current: TaskState | None, task_id: str, now: int) -> TaskState | None
     if task is None or task.origin.tombstone or task.origin.erased:
         return None if task == current else task
     origin = Origin(created_at=task.origin.created_at, replaced_tickets=task.origin.replaced_tickets, erased=True)
-    progress = Progress(finished_at=task.progress.finished_at)
+    progress = Progress(finished_at=task.progress.finished_at, landing=task.progress.landing)
     # The digest stays, so that a late repeat of a request that has run is still known for one.
     spec = Spec(target="", payload="null", request_digest=task.spec.request_digest)
     return replace(task, spec=spec, progress=progress, origin=origin, unknown={})
@@ -158,7 +158,7 @@ def retry(task: TaskState, now: int) -> TaskState:
     if task.origin.unusable and task.status is Status.FAILED:
         raise TaskConflict(f"The row {task.id!r} is not a usable task: {task.progress.error} Write it anew.")
     if stands_for_failed_run(task):
-        again = series_edits.retried(task.ticket, RunKind.BY_HAND if task.series else task.progress.kind, now)
+        again = series_edits.retried(task, RunKind.BY_HAND if task.series else task.progress.kind, now)
         return runs.with_runs(task.after(Change.RETRY, now), [again], now)
     if task.status is Status.PAUSED:
         _require_scheduled(task, "retried")
@@ -236,7 +236,7 @@ def _placeholder(task_id: str, change: Change, origin: Origin) -> TaskState:
 
 
 def _hurried(run: PendingRun, now: int) -> PendingRun:
-    return replace(run, fire_at=min(run.fire_at, now), timer=Precision.EXACT, moved=False)
+    return replace(run.firing_at(min(run.fire_at, now)), timer=Precision.EXACT, moved=False)
 
 
 def _with_timer(run: PendingRun, old: Precision, new: Precision) -> PendingRun:

@@ -18,10 +18,11 @@ def row_id(series_id: str, ticket: Ticket) -> str:
     return f"{series_id[:_ID_CHARACTERS]}@{ticket.run_id(series_id)}"
 
 
-def with_failed_run(series: TaskState, ticket: Ticket, now: int) -> TaskState:
-    """The series, which is to be written together with a row for this run."""
+def with_failed_run(series: TaskState, now: int) -> TaskState:
+    """The series, which is to be written together with a row for its present run."""
+    ticket = series.ticket
     progress = replace(series.progress, failure_key=series.progress.failure_key or ticket.run_id(series.id)[:12])
-    failed = FailedRun(ticket, series.progress.error, now)
+    failed = FailedRun(ticket, series.progress.error, now, series.progress.landing)
     return replace(series, progress=progress, failed_runs=(*series.failed_runs, failed))
 
 
@@ -29,7 +30,7 @@ def with_last_run_apart(series: TaskState) -> TaskState:
     """A series that has failed stands for its last run, until this gives that run a row of its own."""
     if not stands_for_failed_run(series):
         return series
-    series = with_failed_run(series, series.ticket, series.progress.finished_at or 0)
+    series = with_failed_run(series, series.progress.finished_at or 0)
     return replace(series, progress=replace(series.progress, last_run_apart=True))
 
 
@@ -45,7 +46,9 @@ def row_for(series: TaskState, run: FailedRun) -> TaskState:
         spec=Spec(target="", payload="null", options=Options(group=series.options.group)),
         # The row is kept from this time, and so for as long as the record by which its series finds it.
         arming=Arming(fire_at=max(run.failed_at, history_until(series.series, run.ticket.due))),
-        progress=Progress(error=run.error, finished_at=run.failed_at, failure_key=series.progress.failure_key),
+        progress=Progress(
+            error=run.error, finished_at=run.failed_at, failure_key=series.progress.failure_key, landing=run.landing
+        ),
         # The first release would retry it as a task of its own, unless it took it for unusable.
         origin=Origin(created_at=run.failed_at, run_of=series.id, unusable=True),
     )

@@ -78,8 +78,8 @@ def _started(task: TaskState | None, name: str, plan: Plan, goes_on: bool, now: 
         start = now - 1
         if own and own.status is Status.CANCELLED:
             # A run that was moved earlier has dealt with an occurrence that still lies ahead.
-            following = own.due if own.progress.place is None else own.progress.place + 1
-            since, start = max(now, following - offset), own.due - offset
+            following = own.ticket.due if own.progress.place is None else own.progress.place + 1
+            since, start = max(now, following - offset), own.ticket.due - offset
         plan = replace(plan, spec=plan.spec_for(name, own.series.start if own and own.series else start))
     if (series := plan.spec_for(name, now).series) is None or series.first_from(since) is None:
         return None

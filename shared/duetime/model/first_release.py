@@ -1,7 +1,7 @@
 """Reads a series that the first release has written. That release knows of one run only, and may drop it.
 
-So a row that owes more notes how this version left it. If a client of the first release has edited it since,
-the edit is made again from that note, by today's rules.
+So a row that owes more, or that has a rule or a calendar, notes how this version left it. If a client of the first
+release has edited it since, the edit is made again from that note, by today's rules.
 """
 
 from contextlib import suppress
@@ -15,13 +15,16 @@ from duetime.model.state import RunKind, TaskState, Ticket
 from duetime.model.status import Status
 
 NOTE = "as_left"
+# That release takes a series with neither cron nor every for damaged, so a rule is stored beside this expression.
+STAND_IN_CRON = "cron(0 0 31 12 ? 2199)"
 Note = list[Any]
 
 
 def note_of(task: TaskState) -> Note | None:
     progress, arming = task.progress, task.arming
     owes_more = progress.waiting or progress.backlog or progress.place or progress.paused_at
-    if task.series is None or task.status.finished or not (owes_more or progress.kind is not RunKind.OCCURRENCE):
+    is_beyond_it = owes_more or task.options.calendar or (task.series and task.series.rrule)
+    if task.series is None or task.status.finished or not (is_beyond_it or progress.kind is not RunKind.OCCURRENCE):
         return None
     return [task.origin.writer, task.status, task.ticket.key, arming.fire_at, arming.timer, progress.first_attempt]
 
@@ -39,7 +42,7 @@ def series_of(stored: TaskState, note: Note | None, resume_at: int | None) -> Ta
         # It retried only a series' last run, which had been counted already.
         retried = run.kind is RunKind.OCCURRENCE and run.first_attempt > 1 and run.place is None
         return replace(stored, progress=replace(stored.progress, kind=RunKind.BY_HAND)) if retried else stored
-    ticket = Ticket(resume_at + (resume_at == stored.due), run.ticket.generation)
+    ticket = Ticket(resume_at + (resume_at == stored.ticket.due), run.ticket.generation)
     resumed = replace(run, ticket=ticket, fire_at=ticket.due, timer=stored.options.precision, first_attempt=1)
     waiting = (resumed, *stored.progress.waiting)
     return replace(
@@ -63,7 +66,9 @@ def _edited_again(stored: TaskState, note: Note, *, by_hand: bool) -> TaskState:
             task = edits.resume(task, now) or task
         if has_new_run:
             task = (
-                edits.run_now(task, generation, now) if by_hand else edits.reschedule(task, stored.due, generation, now)
+                edits.run_now(task, generation, now)
+                if by_hand
+                else edits.reschedule(task, stored.ticket.due, generation, now)
             )
     if stored.status is Status.PAUSED and task.status is Status.SCHEDULED:
         return edits.pause(task, now) or task

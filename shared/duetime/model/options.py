@@ -19,6 +19,7 @@ from duetime.model.times import Duration, zone_name
 
 MAX_NAME_BYTES = 512
 
+_CALENDAR_NAME = re.compile(r"[A-Za-z0-9][\w.:@/+=-]{0,127}", re.ASCII)
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -45,7 +46,17 @@ def _queue_arn(text: str) -> str:
     return text
 
 
+def check_calendar_name(name: str) -> str:
+    if not (isinstance(name, str) and _CALENDAR_NAME.fullmatch(name)):
+        raise InvalidInput(
+            f"{name!r:.80} cannot name a calendar. Use up to 128 letters, digits and _.:@/+=- that start with a "
+            "letter or digit."
+        )
+    return name
+
+
 Name = Annotated[str, AfterValidator(check_name)]
+CalendarName = Annotated[str, AfterValidator(check_calendar_name)]
 QueueArn = Annotated[str, AfterValidator(_queue_arn)]
 ZoneName = Annotated[str, Field(max_length=64), BeforeValidator(zone_name)]
 # A time is read later, by named_instant, because its meaning depends on `timezone`.
@@ -56,6 +67,12 @@ class Precision(StrEnum):
     EXACT = "exact"
     POLL = "poll"
     TTL = "ttl"
+
+
+class IfClosed(StrEnum):
+    NEXT = "next"
+    PREVIOUS = "previous"
+    SKIP = "skip"
 
 
 def indexed(timer: Precision) -> Precision:
@@ -75,6 +92,8 @@ class Options(BaseModel):
     )
     expires_after: Duration | None = Field(default=None, description="Fail rather than run later than this.")
     dead_letter_queue: QueueArn | None = Field(default=None, description="An SQS queue for runs that fail for good.")
+    calendar: CalendarName | None = Field(default=None, description="Send nothing while this calendar is closed.")
+    if_closed: IfClosed = Field(default=IfClosed.NEXT, description="next (the default), previous or skip.")
     scheduler_definition: SchedulerDefinition | None = Field(
         default=None, repr=False, description="What scheduler_client and switch-over keep of a schedule."
     )

@@ -33,6 +33,7 @@ class Reply:
 
 
 DELIVERED = Reply(Result.DELIVERED)
+CLOSED = Reply(Result.SKIPPED, "Skipped: its calendar was closed.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,4 +47,5 @@ class Outcome:
     lateness: int
     waited: int = 0
     occurrence: int | None = None  # The run stood for the occurrence of this unspread time, if not its due time.
+    due: int | None = None  # A calendar had moved the run to this time.
     payload_digest: str | None = None  # This is of the payload that `again_payload` was an answer to.

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from duetime.model import failed_runs, runs, spans
+from duetime.model import closures, failed_runs, landings, runs
 from duetime.model.digest import digest
 from duetime.model.options import Precision, indexed
-from duetime.model.outcome import Outcome, Path, Reply, Result
+from duetime.model.outcome import CLOSED, Outcome, Path, Reply, Result
 from duetime.model.retry import DEFAULT_RETRY
 from duetime.model.series import Missed, Series
 from duetime.model.spans import Spans
@@ -17,14 +17,18 @@ from duetime.model.times import MINUTE, iso, millis
 MISSED_AFTER_MS = 5 * MINUTE
 
 
+def reply_in_place_of_sending(task: TaskState, at: int) -> Reply | None:
+    return closures.refusal(task, at) or too_late(task, at)
+
+
 def too_late(task: TaskState, at: int) -> Reply | None:
     """The reply for an attempt that would start too late to be of use, or None to go ahead."""
     if (expiry := expiry_of(task)) is not None and at > expiry:
         return Reply(Result.EXPIRED, f"Expired: it could not be delivered by {iso(expiry)}.")
     if not (task.series and task.series.missed is Missed.SKIP):
         return None
-    following = spans.first_after(runs.ahead(task, run := runs.present(task)), task.due)
-    overtaken = following is not None and following <= at
+    following = landings.first(runs.ahead(task, run := runs.present(task)), task.placement, task.due)
+    overtaken = following is not None and following.at <= at
     if not run.started:
         is_missed = task.options.precision is not Precision.TTL and task.lateness(at) > MISSED_AFTER_MS
         return Reply(Result.SKIPPED) if overtaken or is_missed else None
@@ -35,13 +39,17 @@ def too_late(task: TaskState, at: int) -> Reply | None:
 
 
 def advance(task: TaskState, outcome: Outcome) -> TaskState:
-    """The state after an attempt. It depends on the outcome alone, so every executor reaches the same one."""
+    """The state after an attempt. It follows from the outcome and the calendar, so every executor reaches it."""
+    return closures.placed(_advanced(task, outcome), outcome.ended)
+
+
+def _advanced(task: TaskState, outcome: Outcome) -> TaskState:
     reply, run, others = outcome.reply, runs.present(task), task.progress.waiting
     task, failed = _noting(task, reply), False
     following: PendingRun | None = None
     if (retry_at := retry_time(task, outcome)) is not None:
         ticket, timer = run.ticket._replace(attempt=run.ticket.attempt + 1), indexed(task.options.precision)
-        following = replace(run, ticket=ticket, fire_at=retry_at, timer=timer, moved=False)
+        following = replace(run.firing_at(retry_at), ticket=ticket, timer=timer, moved=False)
     elif (again_at := _again_at(run, outcome)) is not None:
         task, following = _follow_up(task, run, outcome, again_at)
     elif task.series and not run.kind.extra:
@@ -53,7 +61,7 @@ def advance(task: TaskState, outcome: Outcome) -> TaskState:
         # Otherwise giving up this run would mean cancelling the series, and its other failed runs with it.
         return failed_runs.with_last_run_apart(task) if task.progress.failure_key else task
     if failed:
-        task = failed_runs.with_failed_run(task, run.ticket, outcome.ended)
+        task = failed_runs.with_failed_run(task, outcome.ended)
     # After an extra run the schedule has its turn, so that a long backfill cannot hold it up.
     scheduled = next((other.ticket for other in others if not other.kind.extra), None)
     return runs.with_runs(task, [following, *others], outcome.ended, first=scheduled)
@@ -67,12 +75,13 @@ def retry_time(task: TaskState, outcome: Outcome) -> int | None:
     if _moved_in_mid_attempt(runs.present(task), outcome):
         return task.arming.fire_at
     at = outcome.ended + max(policy.wait(failures, task.run_id), outcome.reply.retry_after)
-    if failures >= policy.attempts or ((expiry := expiry_of(task)) is not None and at > expiry):
+    sent_at = placement.forwards(at) if (placement := task.placement) else at
+    if failures >= policy.attempts or ((expiry := expiry_of(task)) is not None and sent_at > expiry):
         return None
     if task.series and task.series.missed is not Missed.ALL and not task.progress.kind.extra:
         # An occurrence gives way to the next one rather than hold the series up.
-        following = spans.first_after(runs.ahead(task, runs.present(task)), max(task.due, outcome.started))
-        if following is not None and at >= following and runs.has_runs_left(runs.counted(task, runs=1)):
+        following = landings.first(runs.ahead(task, runs.present(task)), placement, max(task.due, outcome.started))
+        if following is not None and sent_at >= following.at and runs.has_runs_left(runs.counted(task, runs=1)):
             return None
     return at
 
@@ -97,7 +106,8 @@ def outcome_of(task: TaskState, reply: Reply, path: Path, started: int, ended: i
         ended=ended,
         lateness=task.lateness(started),
         waited=task.arming.waited_ms,
-        occurrence=None if occurrence == task.due else occurrence,
+        occurrence=None if occurrence == task.ticket.due else occurrence,
+        due=None if task.due == task.ticket.due else task.due,
         payload_digest=reply.again_payload and digest(task.spec.payload),
     )
 
@@ -142,6 +152,8 @@ def _after_occurrence(
     task: TaskState, series: Series, run: PendingRun, outcome: Outcome
 ) -> tuple[TaskState, PendingRun | None, bool]:
     """The task with its new counts, its next occurrence, and whether this one is to be kept as failed."""
+    if outcome.reply == CLOSED:
+        return _after_closed_occurrence(task, run, outcome.started)
     latest = _still_wanted(task, series, run, outcome)
     skipped = outcome.reply.result is Result.SKIPPED or (latest is not None and not run.started)
     task = runs.counted(task, runs=not skipped, skipped=skipped)
@@ -150,15 +162,26 @@ def _after_occurrence(
     return task, successor, _failed(outcome) and not skipped
 
 
+def _after_closed_occurrence(task: TaskState, run: PendingRun, now: int) -> tuple[TaskState, PendingRun | None, bool]:
+    """It stands in for the other closed times that have passed, but for no open one."""
+    placement = task.placement
+    until = min(now, placement.times.next_open(run.due).opens - 1) if placement else run.due
+    following, covered = landings.without(runs.ahead(task, run), placement, until, after=run.due - 1)
+    task = runs.counted(task, skipped=1 + covered)
+    return task, runs.successor(task, run, following, now) if runs.has_runs_left(task) else None, False
+
+
 def _skipping_covered(task: TaskState, series: Series, run: PendingRun, until: int) -> tuple[TaskState, Spans]:
     """Count the occurrences that this run stands in for as skipped, and return the rest."""
     *backlog, schedule = following = runs.ahead(task, run)
     if run.kind is RunKind.FOLLOW_UP:
         return task, following  # What passed while the series waited for it is missed, and `missed` decides.
     if series.missed is Missed.ALL:  # A run that was moved later stands in for those that it passed.
-        return runs.counted(task, skipped=schedule.count(run.ticket.due)), (*backlog, schedule.past(run.ticket.due))
-    until = max(until, run.ticket.due)
-    return runs.counted(task, skipped=spans.count(following, until)), spans.past(following, until)
+        owed, merged = runs.without_same_landing(task, run, tuple(backlog))
+        rest, passed = landings.without((schedule,), task.placement, run.due)
+        return runs.counted(task, skipped=merged + passed), (*owed, *rest)
+    following, covered = landings.without(following, task.placement, max(until, run.due))
+    return runs.counted(task, skipped=covered), following
 
 
 def _still_wanted(task: TaskState, series: Series, run: PendingRun, outcome: Outcome) -> int | None:
@@ -167,8 +190,8 @@ def _still_wanted(task: TaskState, series: Series, run: PendingRun, outcome: Out
     if window is None or series.missed is Missed.ALL:
         return None
     following, latest, after = runs.ahead(task, run), None, max(task.due, outcome.started - window)
-    while (due := spans.first_after(following, after)) is not None and due <= outcome.started:
-        latest = after = due
+    while (landed := landings.first(following, task.placement, after)) and landed.at <= outcome.started:
+        latest = after = landed.at
     return latest
 
 

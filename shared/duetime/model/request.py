@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import Enum
+from operator import attrgetter
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,20 +12,23 @@ from pydantic import BaseModel, ConfigDict, Field
 from duetime.errors import InvalidInput
 from duetime.model.cron_spellings import names_its_zone, read_expression
 from duetime.model.digest import digest, stable_number
-from duetime.model.options import Name, Options, Time, ZoneName
+from duetime.model.options import IfClosed, Name, Options, Time, ZoneName
 from duetime.model.payload import SORTED_JSON, JsonText, canonical, payload_text
+from duetime.model.rule_text import on_whole_minutes, read_rule
 from duetime.model.series import Missed, Series, one_off_instant, rate_interval
-from duetime.model.state import Arming, Origin, Spec, TaskState, Ticket
+from duetime.model.state import Arming, OneOff, Origin, Spec, TaskState, Ticket
 from duetime.model.status import Change
-from duetime.model.times import DAY, Duration, format_duration, iso, millis, named_instant, parse_zone
+from duetime.model.times import DAY, Duration, format_duration, iso, millis, named_instant, parse_zone, zone_of_time
 
 MAX_PAST_MS = DAY
-TIMINGS = ("at", "after", "cron", "every")
+TIMINGS = ("at", "after", "cron", "every", "rrule")
+RECURRING = TIMINGS[2:]
 # These options had their bare names in plain rows and CSV files in format 1. The list never changes, because
 # any other name there may be the user's own. A plain row's stored fingerprint also depends on its order.
 _BARE_NAMES = (
-    *("target", "payload", "id", *TIMINGS, "precision", "timezone", "group", "replace", "paused", "raw"),
-    *("target_options", "retry", "expires_after", "spread", "start", "end", "max_runs", "missed", "allow_past"),
+    *("target", "payload", "id", "at", "after", "cron", "every", "precision", "timezone", "group", "replace"),
+    *("paused", "raw", "target_options"),
+    *("retry", "expires_after", "spread", "start", "end", "max_runs", "missed", "allow_past"),
 )
 
 
@@ -38,7 +42,8 @@ class _WhatAndWhen(BaseModel):
     after: Duration | None = Field(default=None, description="A delay, such as 90s or 1h30m.")
     cron: str | None = Field(default=None, max_length=256, description="Five fields, cron(), rate() or at().")
     every: Duration | None = Field(default=None, description="An interval of 5s or more.")
-    timezone: ZoneName | None = Field(default=None, description="An IANA zone, for cron and for times with none.")
+    rrule: str | None = Field(default=None, max_length=4096, description="An RFC 5545 rule: FREQ=WEEKLY;INTERVAL=2.")
+    timezone: ZoneName | None = Field(default=None, description="An IANA zone, for schedules and for times with none.")
     spread: Duration | None = Field(default=None, description="Delay by a stable offset within this window.")
     start: Time = Field(default=None, description="When a recurring task begins.")
     end: Time = Field(default=None, description="When it ends.")
@@ -47,7 +52,7 @@ class _WhatAndWhen(BaseModel):
 
 
 class Request(Options, _WhatAndWhen):
-    """What to run and when. Give one of `at`, `after`, `cron` and `every`."""
+    """What to run and when. Give one of `at`, `after`, `cron`, `every` and `rrule`."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -76,6 +81,7 @@ NOT_UPDATED = {
     "replace": "Use schedule for that.",
     "paused": "Use pause or resume.",
 }
+_ASKED = attrgetter("target", "options", "series", "one_off")
 _KEPT = tuple(Options.model_fields)
 _NO_OPTIONS = Options()
 _DIGESTED = {"target", "after", "spread", *_KEPT} - {"target_options"}
@@ -95,17 +101,19 @@ class Plan:
 
     def spec_for(self, task_id: str, start: int) -> Spec:
         """A series starts at `start` unless the request says otherwise."""
-        if (series := self.spec.series) is None:
-            return self.spec
         spread = millis(self.request.spread) if self.request.spread else 0
-        series = replace(series, start=series.start or start, spread=spread, offset=self._offset(task_id))
-        return replace(self.spec, series=series)
+        if series := self.spec.series:
+            series = replace(series.starting(series.start or start), spread=spread, offset=self._offset(task_id))
+            return replace(self.spec, series=series)
+        if one_off := self.spec.one_off:
+            return replace(self.spec, one_off=replace(one_off, spread=spread, offset=self._offset(task_id)))
+        return self.spec
 
     def describes(self, task: TaskState) -> bool:
         """Whether the request asks for what the task now is, as it does after a matching update."""
         spec = self.spec_for(task.id, task.series.start if task.series else 0)
-        on_time = spec.series or (self.at is not None and self.at + self._offset(task.id) == task.due)
-        same = (spec.target, spec.options, spec.series) == (task.spec.target, task.options, task.series)
+        on_time = spec.series or (self.at is not None and self.at + self._offset(task.id) == task.ticket.due)
+        same = _ASKED(spec) == _ASKED(task.spec)
         return bool(on_time) and same and canonical(spec.payload) == canonical(task.spec.payload)
 
     def state(self, task_id: str, generation: str, now: int) -> TaskState:
@@ -139,28 +147,47 @@ def spread_offset(spread_ms: int, task_id: str) -> int:
 
 
 def request_of(task: TaskState) -> dict[str, Any]:
-    """The options that would ask for this task as it is now. A one-off's time includes its spread."""
-    series, when = task.series, {"at": iso(task.due)}
+    """The options that would ask for this task as it is now. With no calendar, a one-off's time includes its spread."""
+    series, when = task.series, _one_off_options(task)
     asked = {"id": task.id, "target": task.spec.target, "payload": JsonText(task.spec.payload)}
     options = task.options.model_dump(mode="json", exclude_defaults=True) if task.options.model_fields_set else {}
     return asked | (_series_options(series) if series else when) | options
 
 
 def changed_request(task: TaskState, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A new `at`, `after`, `cron` or `every` takes the place of whichever the task has."""
+    """A new `at`, `after`, `cron`, `every` or `rrule` takes the place of whichever the task has."""
     asked = request_of(task)
+    if changes.get("calendar", True) is None:
+        asked.pop("if_closed", None)
     if changes.keys().isdisjoint(TIMINGS):
-        if task.series is None and (unused := changes.keys() & {"spread", "timezone"}):
+        has_calendar = changes.get("calendar", task.options.calendar)
+        if task.series is None and (
+            unused := changes.keys() & ({"spread"} if has_calendar else {"spread", "timezone"})
+        ):
             raise InvalidInput(f"A one-off task has no {unused.pop()} of its own. Give it together with at or after.")
         return {**asked, "allow_past": True, **changes}
-    replaced = (*TIMINGS, "timezone") if names_its_zone(changes.get("cron")) else TIMINGS
+    replaced, rule = [*TIMINGS], str(changes.get("rrule") or "").upper()
+    if names_its_zone(changes.get("cron")) or "TZID=" in rule:
+        replaced.append("timezone")
+    # A series that was given no start began as it was made, and a rule must not take its minutes from that.
+    if "DTSTART" in rule or (rule and task.series and task.series.start == task.origin.created_at):
+        replaced.append("start")
     return {name: value for name, value in asked.items() if name not in replaced} | dict(changes)
+
+
+def _one_off_options(task: TaskState) -> dict[str, Any]:
+    if (one_off := task.spec.one_off) is None:
+        return {"at": iso(task.ticket.due)}
+    spread = {"spread": format_duration(timedelta(milliseconds=one_off.spread))} if one_off.spread else {}
+    zone = {"timezone": one_off.timezone} if one_off.timezone else {}
+    return {"at": iso(task.ticket.due - one_off.offset)} | zone | spread
 
 
 def _series_options(series: Series) -> dict[str, Any]:
     lengths = {"every": series.every, "spread": series.spread}
     options = {
         "cron": series.cron,
+        "rrule": series.rrule,
         **{name: format_duration(timedelta(milliseconds=length)) for name, length in lengths.items() if length},
         "timezone": series.timezone,
         "start": iso(series.start),
@@ -183,9 +210,13 @@ def make_plan(request: Request) -> Plan:
     given = [name for name in TIMINGS if getattr(request, name) is not None]
     if len(given) != 1:
         found = " and ".join(given) or "none"
-        raise InvalidInput(f"Give exactly one of at, after, cron and every; found {found}.")
+        raise InvalidInput(f"Give exactly one of at, after, cron, every and rrule; found {found}.")
     if request.cron is not None:
         request = _in_stored_spelling(request, request.cron)
+    if request.rrule is not None:
+        request = _with_stored_rule(request, request.rrule)
+    if request.calendar is None and request.if_closed is not IfClosed.NEXT:
+        raise InvalidInput("if_closed says what a calendar does, and there is none. Give calendar too.")
     if request.timezone is not None:
         parse_zone(request.timezone)
     if request.expires_after is not None and not request.expires_after:
@@ -196,13 +227,38 @@ def make_plan(request: Request) -> Plan:
     if at is None and request.after is None:
         series = _series(request, expression)
     elif (request.start, request.end, request.max_runs, request.missed) != (None, None, None, Missed.ONCE):
-        raise InvalidInput("start, end, max_runs and missed are for recurring tasks. Use cron or every with them.")
+        raise InvalidInput(
+            "start, end, max_runs and missed are for recurring tasks. Use cron, every or rrule with them."
+        )
     payload = payload_text(request.payload)
     kept = {name: getattr(request, name) for name in request.model_fields_set.intersection(_KEPT)}
     options = Options(**kept) if kept else _NO_OPTIONS
-    request_digest = _digest(request, payload, at, series)
-    spec = Spec(target=request.target, payload=payload, options=options, series=series, request_digest=request_digest)
+    one_off = (
+        OneOff(timezone=request.timezone or zone_of_time(request.at)) if request.calendar and series is None else None
+    )
+    spec = Spec(
+        target=request.target,
+        payload=payload,
+        options=options,
+        series=series,
+        one_off=one_off,
+        request_digest=_digest(request, payload, [at, one_off.timezone] if one_off else at, series),
+    )
     return Plan(request, spec, at)
+
+
+def _with_stored_rule(request: Request, given: str) -> Request:
+    text, start, timezone = read_rule(given, request.timezone)
+    if start and request.start is not None:
+        raise InvalidInput("The rule has a DTSTART, and start is given too. Give only one.")
+    timezone = timezone or zone_of_time(start or request.start)
+    if timezone is None:
+        raise InvalidInput(
+            "A rule keeps its local hour, and start has only an offset. Set timezone, such as Europe/London."
+        )
+    if start is None and request.start is None:
+        text = on_whole_minutes(text)
+    return request.model_copy(update={"rrule": text, "start": start or request.start, "timezone": timezone})
 
 
 def _in_stored_spelling(request: Request, cron: str) -> Request:
@@ -213,7 +269,7 @@ def _in_stored_spelling(request: Request, cron: str) -> Request:
     return request.model_copy(update={"cron": text, "timezone": timezone, "every": every})
 
 
-def _digest(request: Request, payload: str, at: int | None, series: Series | None) -> str:
+def _digest(request: Request, payload: str, at: object, series: Series | None) -> str:
     """Options at their defaults are left out, so that adding an option changes no stored digest."""
     asked = request.model_dump(mode="json", exclude_defaults=True, include=_DIGESTED & request.model_fields_set)
     if not asked.get("retry"):
@@ -232,6 +288,7 @@ def _series(request: Request, expression: str | None) -> Series:
         start=_instant(request, "start") or 0,
         cron=None if every else expression,
         every=every,
+        rrule=request.rrule,
         timezone=request.timezone or "UTC",
         end=_instant(request, "end"),
         max_runs=request.max_runs,
@@ -244,7 +301,7 @@ def _series(request: Request, expression: str | None) -> Series:
 def first_firing(series: Series, now: int) -> int:
     due = series.first_from(now)
     if due is None:
-        schedule = repr(series.cron) if series.cron else "The interval"
+        schedule = "The interval" if series.every else repr(series.cron or series.rrule)
         until = f" and {iso(series.end)}" if series.end is not None else " and the year 2200"
         raise InvalidInput(f"{schedule} never fires between {iso(max(now, series.start))}{until}. Check its dates.")
     return due

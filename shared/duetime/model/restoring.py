@@ -54,5 +54,6 @@ def _is_untouched_repeat(over: TaskState, task: TaskState) -> bool:
     repeat = over.spec.request_digest == task.spec.request_digest
     repeat = repeat and over.ticket.generation == edits.first_generation(over.spec.request_digest)
     untouched = over.origin.changed_at == over.origin.created_at and over.origin.restored_from is None
-    waiting = over.status is Status.SCHEDULED and over.ticket.attempt == 1 and over.progress == Progress()
+    progress = replace(over.progress, landing=None, backlog=(), place=None) if over.options.calendar else over.progress
+    waiting = over.status is Status.SCHEDULED and over.ticket.attempt == 1 and progress == Progress()
     return bool(task.series) and repeat and untouched and waiting and over.origin.created_at > task.origin.created_at

@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable
 from dataclasses import replace
 from itertools import dropwhile
 
+from duetime.model import landings
 from duetime.model.digest import digest
 from duetime.model.options import Precision
 from duetime.model.spans import Span, Spans
@@ -31,6 +32,9 @@ def present(task: TaskState) -> PendingRun:
         backlog=progress.backlog,
         place=progress.place,
         stands_for=progress.stands_for,
+        rescheduled=progress.rescheduled,
+        landing=progress.landing,
+        closure=progress.closure,
     )
 
 
@@ -50,7 +54,7 @@ def with_runs(task: TaskState, runs: Iterable[PendingRun | None], now: int, firs
     By default `first` is the present ticket, which an executor may be holding.
     """
     first = first or task.ticket
-    order = sorted(filter(None, runs), key=lambda run: (max(run.fire_at, now), run.ticket != first, run.ticket.due))
+    order = sorted(filter(None, runs), key=lambda run: (max(run.fire_at, now), run.ticket != first, run.due))
     if not order:
         return replace(task, progress=replace(task.progress, waiting=())).after(Change.FINISH, now)
     run, arming = order[0], task.arming
@@ -64,6 +68,9 @@ def with_runs(task: TaskState, runs: Iterable[PendingRun | None], now: int, firs
         backlog=run.backlog,
         place=run.place,
         stands_for=run.stands_for,
+        rescheduled=run.rescheduled,
+        landing=run.landing,
+        closure=run.closure,
         waiting=tuple(order[1:]),
     )
     return replace(task, ticket=run.ticket, arming=arming, progress=progress)
@@ -101,6 +108,13 @@ def successor(task: TaskState, run: PendingRun, following: Spans, now: int) -> P
     if task.series and (offset := following[0].series.offset) != task.series.offset:
         following_run = replace(following_run, stands_for=due - offset)
     return followed_by(following_run, (following[0].past(due), *following[1:]))
+
+
+def without_same_landing(task: TaskState, run: PendingRun, following: Spans) -> tuple[Spans, int]:
+    """Occurrences that a calendar lands on the run's own instant are one run with it."""
+    if (placement := task.placement) is None:
+        return following, 0
+    return landings.without(following, placement, run.due, after=run.due - 1)
 
 
 def occurrence_of(task: TaskState, run: PendingRun) -> int | None:

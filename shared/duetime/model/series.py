@@ -1,14 +1,17 @@
 """When a recurring task fires. Every firing follows from the schedule, so delays never add up."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
+from itertools import islice, takewhile
 
 from duetime.errors import InvalidInput
 from duetime.model.cron import parse_cron
-from duetime.model.cron_spellings import read_expression
-from duetime.model.times import DAY, HOUR, MAX_EPOCH_SECONDS, MINUTE, SECOND, iso, parse_instant, parse_zone
+from duetime.model.rule_text import parse_rule
+from duetime.model.rules import recurrence
+from duetime.model.times import DAY, HOUR, MAX_EPOCH_SECONDS, MINUTE, SECOND, parse_instant, parse_zone
 
 MIN_EVERY_MS = 5 * SECOND
 MAX_COUNTED_FIRINGS = 10_000
@@ -32,6 +35,8 @@ class Series:
     start: int  # No firing is earlier, and an interval is counted from here.
     cron: str | None = None
     every: int | None = None
+    rrule: str | None = None
+    last_counted: int | None = None  # The rule's COUNT is used up at this firing.
     timezone: str = "UTC"
     end: int | None = None
     max_runs: int | None = None
@@ -42,14 +47,21 @@ class Series:
     def check(self) -> None:
         """Raises InvalidInput unless firings can be worked out. A zone may stop resolving after it is stored."""
         parse_zone(self.timezone)
-        if self.every is None:
+        if self.rrule:
+            parse_rule(self.rrule)
+        elif self.every is None:
             parse_cron(self.cron or "")
         elif self.every < MIN_EVERY_MS:
             raise InvalidInput(f"every is {self.every / SECOND:g}s. Use 5s or more.")
 
     def without_start(self) -> "Series":
-        """The same firings, and those before `start` too."""
-        return replace(self, start=self.start % self.every if self.every else 0)
+        """The same firings, and those before `start` too. A rule has none, since it follows from its start."""
+        return self if self.rrule else replace(self, start=self.start % self.every if self.every else 0)
+
+    def starting(self, start: int) -> "Series":
+        """A rule's COUNT is worked out once, here, so that no later firing needs a walk from the start."""
+        last = recurrence(self.rrule, start, self.timezone).last_counted() if self.rrule else None
+        return replace(self, start=start, last_counted=last)
 
     def first_from(self, instant: int) -> int | None:
         """The first firing whose unspread time is at or after the instant."""
@@ -60,6 +72,8 @@ class Series:
         nominal: int | None
         if self.every:
             nominal = after + self.every - (after - self.start) % self.every
+        elif self.rrule:
+            nominal = next(self._rule_firings(self.rrule, after), None)
         else:
             nominal = parse_cron(self.cron or "").next_after(after, parse_zone(self.timezone))
         if nominal is None or nominal > (MAX_EPOCH_SECONDS * SECOND if self.end is None else self.end):
@@ -67,7 +81,7 @@ class Series:
         return nominal + self.offset
 
     def count_between(self, after: int, until: int) -> int:
-        """Firings in (after, until]. A cron expression's are counted up to MAX_COUNTED_FIRINGS."""
+        """Firings in (after, until]. A cron expression's or a rule's are counted up to MAX_COUNTED_FIRINGS."""
         if self.every:
             first = self.next_after(after)
             last = until if self.end is None else min(until, self.end + self.offset)
@@ -83,8 +97,15 @@ class Series:
     def _walk(self, after: int, until: int, most: int) -> tuple[int, int]:
         first = max(after - self.offset, self.start - 1)
         last = until - self.offset if self.end is None else min(until - self.offset, self.end)
+        if self.rrule:
+            firings = [*islice(takewhile(lambda at: at <= last, self._rule_firings(self.rrule, first)), most)]
+            return len(firings), firings[-1] + self.offset if firings else after
         count, reached = _walk_cron(self.cron or "", self.timezone, first - first % MINUTE, last - last % MINUTE, most)
         return count, reached + self.offset if count else after
+
+    def _rule_firings(self, rule: str, after: int) -> Iterator[int]:
+        firings, last = recurrence(rule, self.start, self.timezone).firings(after), self.last_counted
+        return firings if last is None else takewhile(lambda at: at <= last, firings)
 
 
 @lru_cache(maxsize=1024)
@@ -121,20 +142,3 @@ def one_off_instant(expression: str, timezone: str) -> int | None:
     if not (at := _AT.fullmatch(expression)):
         raise InvalidInput(f"{expression!r} is not a time. Write at(2031-05-01T09:00:00), and set timezone.")
     return parse_instant(at[1], timezone)
-
-
-def preview(given: str, timezone: str | None, after: int, count: int) -> list[int]:
-    """The next firings, strictly after an instant. A rate is counted from that instant."""
-    text, timezone, every = read_expression(given, timezone)
-    expression, timezone = text or given, timezone or "UTC"
-    if (once := one_off_instant(expression, timezone)) is not None:
-        firings = [once] if once > after else []
-    else:
-        series = Series(start=after, cron=text, every=rate_interval(expression) if text else every, timezone=timezone)
-        series.check()
-        firings = []
-        while len(firings) < count and (firing := series.next_after(firings[-1] if firings else after)):
-            firings.append(firing)
-    if not firings:
-        raise InvalidInput(f"{expression!r} never fires after {iso(after)}. Check its dates.")
-    return firings

@@ -7,8 +7,9 @@ from itertools import groupby
 from operator import attrgetter
 
 from duetime.errors import InvalidInput, TaskConflict
-from duetime.model import failed_runs, runs, spans
+from duetime.model import failed_runs, landings, runs
 from duetime.model.options import indexed
+from duetime.model.placement import Placement
 from duetime.model.series import Series
 from duetime.model.spans import Span, Spans
 from duetime.model.state import Correction, FailedRun, PendingRun, RunKind, TaskState, Ticket
@@ -16,7 +17,7 @@ from duetime.model.status import Change, Status
 from duetime.model.times import MAX_CLOCK_SKEW_MS
 
 MAX_BACKFILL_OCCURRENCES = 100_000
-_GRID = attrgetter("cron", "every", "timezone", "start")
+_GRID = attrgetter("cron", "every", "rrule", "timezone", "start")
 
 
 def skip_pause(task: TaskState, now: int) -> tuple[TaskState, list[PendingRun | None]]:
@@ -29,11 +30,10 @@ def skip_pause(task: TaskState, now: int) -> tuple[TaskState, list[PendingRun | 
         return task, [*extra]
     # A series that was stored paused, or paused by the first release, has only the time of that write.
     paused_at = task.progress.paused_at or task.origin.changed_at - 1
-    *backlog, schedule = runs.ahead(task, run)
-    following = (*backlog, replace(schedule, until=paused_at), schedule.past(max(paused_at, now - 1)))
-    task = runs.counted(task, skipped=schedule.past(paused_at).count(now - 1))
+    following, skipped = landings.without(runs.ahead(task, run), task.placement, now - 1, after=paused_at)
+    task = runs.counted(task, skipped=skipped)
     task = replace(task, progress=replace(task.progress, paused_at=max(paused_at, now - 1)))
-    if run.started or not paused_at < run.ticket.due < now:
+    if run.started or not paused_at < run.due < now:
         return task, [runs.followed_by(run, following), *extra]
     task = _withdrawing(runs.counted(task, skipped=1), run, runs=1, skipped=-1)
     return task, [runs.successor(task, run, following, now), *extra]
@@ -44,19 +44,21 @@ def move(task: TaskState, due: int, token: str, now: int) -> TaskState:
     run, extra = runs.scheduled_and_extra(task)
     if run is None:
         raise TaskConflict(f"The series {task.id!r} has no occurrence left to move. Use run_now, or update its end.")
-    if run.ticket.due == run.fire_at == due:
+    if run.due == run.fire_at == due:
         return task  # A new ticket would send it twice, if an executor held this one.
     if run.ticket.attempt > 1:
         # The target may have acted on an earlier attempt, so the run keeps its run_id and its due time.
-        moved = replace(run, fire_at=due, timer=indexed(task.options.precision), moved=True)
+        moved = replace(run.firing_at(due), timer=indexed(task.options.precision), moved=True)
         moved = runs.followed_by(replace(moved, first_attempt=run.ticket.attempt), runs.ahead(task, run))
         return runs.with_runs(task, [moved, *extra], now)
-    moved = PendingRun(ticket=Ticket(due, token), fire_at=due, timer=task.options.precision, kind=run.kind)
+    moved = PendingRun(
+        ticket=Ticket(due, token), fire_at=due, timer=task.options.precision, kind=run.kind, rescheduled=True
+    )
     if task.series:
-        paused = task.status is Status.PAUSED
-        following = runs.ahead(task, run) if paused else _split(runs.ahead(task, run), task.series, now)
+        following, merged = runs.without_same_landing(task, run, runs.ahead(task, run))
+        following = following if task.status is Status.PAUSED else _split(following, task.series, now)
         moved = replace(runs.followed_by(moved, following), stands_for=runs.occurrence_of(task, run))
-        task = _withdrawing(task, run, runs=1)
+        task = _withdrawing(runs.counted(task, skipped=merged), run, runs=1)
     return runs.with_runs(task, [moved, *extra], now)
 
 
@@ -79,6 +81,8 @@ def with_series(task: TaskState, series: Series, now: int) -> TaskState:
         # Unless max_runs ended it, every occurrence of the old schedule has been dealt with.
         after = _last_dealt_with(before, now + MAX_CLOCK_SKEW_MS, now) if runs.has_runs_left(before) else now
         run = runs.successor(task, nothing, (Span(series, after + shift),), now)
+    elif run.landing and not (run.started or run.rescheduled):
+        task, run = _landed_run_with_series(before, task, run, shift, now)
     elif run.started or run.ticket.due <= now or run.place is not None:
         *earlier, last = _split(runs.ahead(before, run), series, now)
         following = Span(series, last.after + shift)
@@ -96,6 +100,29 @@ def with_series(task: TaskState, series: Series, now: int) -> TaskState:
     return runs.with_runs(task, [run if runs.has_runs_left(task) or (run and run.started) else None, *extra], now)
 
 
+def _landed_run_with_series(
+    before: TaskState, task: TaskState, run: PendingRun, shift: int, now: int
+) -> tuple[TaskState, PendingRun | None]:
+    """A calendar may have left gaps among the occurrences ahead, and may hold back some that are past."""
+    series, due, following = task.series, run.ticket.due, runs.ahead(before, run)
+    assert series and before.series
+    stays = min(due, run.due) <= now
+    if not stays:
+        following = tuple(sorted((Span(before.series, due - 1, due), *following), key=attrgetter("after")))
+    past, ahead = zip(*(landings.split(span, now, now) for span in following), strict=True)
+    if same_firings(series, before):
+        ahead = tuple(Span(series, span.after + shift, span.until and span.until + shift) for span in ahead)
+    else:
+        dealt_with_before = min(span.first() or math.inf for span in ahead)
+        going_on = _going_on(before, series, int(min(dealt_with_before, ahead[-1].after + 1)), shift, now)
+        ahead, _ = landings.without((going_on,), task.placement, now)
+    if stays:
+        return task, runs.followed_by(run, (*past, *ahead))
+    if series.max_runs or not any(span.includes(due) for span in ahead):
+        task = _withdrawing(task, run, runs=1)
+    return task, runs.successor(task, run, (*past, *ahead), now)
+
+
 def succeeding(task: TaskState, previous: TaskState | None, now: int) -> TaskState:
     """A series that takes the place of another counts that one's owed runs as skipped, and keeps its failed runs."""
     if not (previous and previous.series and task.series) or previous.status is Status.CANCELLED:
@@ -104,10 +131,10 @@ def succeeding(task: TaskState, previous: TaskState | None, now: int) -> TaskSta
     progress = replace(task.progress, failure_key=previous.progress.failure_key)
     task = replace(task, progress=progress, failed_runs=previous.failed_runs)
     for run in runs.pending(previous):
-        if run.started or run.ticket.due < now:
+        if run.started or run.due < now:
             task = runs.counted(task, skipped=1)
             task = _withdrawing(task, run, skipped=-1)
-        task = runs.counted(task, skipped=spans.count(runs.ahead(previous, run), now - 1))
+        task = runs.counted(task, skipped=landings.without(runs.ahead(previous, run), previous.placement, now - 1)[1])
     return task
 
 
@@ -133,13 +160,15 @@ def retry_failed_runs(task: TaskState, failed: Sequence[TaskState], now: int) ->
     """Take these failed runs back into their series."""
     if not all(failed_runs.belongs_to(run, task) for run in failed):
         raise TaskConflict(f"The series {task.id!r} was cancelled, and its failed runs with it.")
-    task = with_extra_runs(task, [retried(run.ticket, RunKind.BY_HAND, now) for run in failed], now)
+    task = with_extra_runs(task, [retried(run, RunKind.BY_HAND, now) for run in failed], now)
     return replace(task, failed_runs=(*task.failed_runs, *(FailedRun(run.ticket, retried=True) for run in failed)))
 
 
-def retried(failed: Ticket, kind: RunKind, now: int) -> PendingRun:
-    attempt = failed.attempt + 1
-    return PendingRun(ticket=failed._replace(attempt=attempt), fire_at=now, kind=kind, first_attempt=attempt)
+def retried(failed: TaskState, kind: RunKind, now: int) -> PendingRun:
+    ticket = failed.ticket._replace(attempt=failed.ticket.attempt + 1)
+    return PendingRun(
+        ticket=ticket, fire_at=now, kind=kind, first_attempt=ticket.attempt, landing=failed.progress.landing
+    )
 
 
 def occurrences(series: Series, start: int, end: int) -> list[int]:
@@ -166,9 +195,11 @@ def backfill(
     owed_spans = [span for run in owed for span in runs.ahead(task, run)]
     # A series that has used up max_runs has no occurrence after its last run.
     last = math.inf if runs.has_runs_left(task) else _last_occurrence(series, taken)
+    left_out = _left_out_by_calendar(task.placement, [due - series.offset for due in dues], taken)
 
     def first_attempt(due: int) -> int | None:
-        unspread = due - series.offset
+        if (unspread := due - series.offset) in left_out:
+            return None
         if unspread in taken or unspread > last or any(s.includes(unspread + s.series.offset) for s in owed_spans):
             return None
         return 2 if due in skipped else 1
@@ -185,6 +216,18 @@ def backfill(
                 run = PendingRun(ticket=ticket, fire_at=now, kind=RunKind.BACKFILL, first_attempt=attempt)
                 added.append(runs.followed_by(run, (Span(series.without_start(), part[0], part[-1]),)))
     return (owing(task, [*owed, *added], now) if added else None), count
+
+
+def _left_out_by_calendar(placement: Placement | None, times: Sequence[int], taken: Set[int]) -> set[int]:
+    """The times that the calendar skips, or makes one run with another."""
+    if placement is None:
+        return set()
+    left_out, landed = set(), {*map(placement.landing, taken)}
+    for time in times:
+        if (at := placement.landing(time)) in landed or not placement.times.is_open(at):
+            left_out.add(time)
+        landed.add(at)
+    return left_out
 
 
 def _up_to_date(task: TaskState, now: int) -> tuple[TaskState, list[PendingRun]]:

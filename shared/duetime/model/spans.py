@@ -33,15 +33,3 @@ class Span:
 
 # These are in time order.
 Spans = tuple[Span, ...]
-
-
-def first_after(spans: Spans, instant: int) -> int | None:
-    return next((due for span in spans if (due := span.past(instant).first()) is not None), None)
-
-
-def count(spans: Spans, until: int) -> int:
-    return sum(span.count(until) for span in spans)
-
-
-def past(spans: Spans, instant: int) -> Spans:
-    return tuple(span.past(instant) for span in spans)

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from duetime.model.calendars import Calendar, OpenTimes
 from duetime.model.digest import digest
 from duetime.model.options import Options, Precision
+from duetime.model.placement import Placement
 from duetime.model.series import Series
 from duetime.model.spans import Spans
 from duetime.model.status import Change, Status
 from duetime.model.target import Target, target_of
+from duetime.model.times import parse_zone
 
 
 class Ticket(NamedTuple):
@@ -56,6 +59,15 @@ class Hint(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OneOff:
+    """What a one-off task keeps of its timing, for a calendar to place it by. A series has these fields too."""
+
+    timezone: str | None = "UTC"  # It is None if the time was given with only an offset.
+    spread: int = 0
+    offset: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Spec:
     """What was asked for."""
 
@@ -63,6 +75,7 @@ class Spec:
     payload: str  # This is JSON text.
     options: Options = field(default_factory=Options)
     series: Series | None = None
+    one_off: OneOff | None = None
     request_digest: str = ""  # A repeat of the request is recognised by this.
 
 
@@ -93,6 +106,23 @@ class RunKind(StrEnum):
         return self in (RunKind.BY_HAND, RunKind.BACKFILL)
 
 
+class Landing(NamedTuple):
+    """When a run is due under its calendar. Its ticket keeps the time that was asked for, and so its `run_id`."""
+
+    at: int
+    basis: str  # This digests what it was worked out from.
+
+
+class Closure(NamedTuple):
+    """How a run has been kept waiting, after its due time, for its calendar to open."""
+
+    earlier_ms: int = 0  # Its earlier waits took this long.
+    since: int | None = None  # It would have fired then, but for its present wait.
+
+    def waited_ms(self, fire_at: int) -> int:
+        return self.earlier_ms + (0 if self.since is None else max(0, fire_at - self.since))
+
+
 @dataclass(frozen=True, kw_only=True)
 class PendingRun:
     """A run that has not ended. For the present one, these fields are in the task's arming and progress."""
@@ -106,6 +136,18 @@ class PendingRun:
     backlog: Spans = ()
     place: int | None = None
     stands_for: int | None = None
+    rescheduled: bool = False
+    landing: Landing | None = None
+    closure: Closure | None = None
+
+    @property
+    def due(self) -> int:
+        return self.landing.at if self.landing else self.ticket.due
+
+    def firing_at(self, fire_at: int) -> "PendingRun":
+        """The run with a new firing time, which ends any wait for an opening."""
+        waited_ms = self.closure.waited_ms(min(fire_at, self.fire_at)) if self.closure else 0
+        return replace(self, fire_at=fire_at, closure=Closure(waited_ms) if waited_ms else None)
 
     @property
     def started(self) -> bool:
@@ -125,6 +167,7 @@ class FailedRun(NamedTuple):
     ticket: Ticket
     error: str | None = None
     failed_at: int = 0
+    landing: Landing | None = None
     retried: bool = False  # Its row is to be deleted, and not written.
 
 
@@ -135,6 +178,9 @@ class Progress:
     backlog: Spans = ()  # These occurrences follow the present run, ahead of the task's own schedule.
     place: int | None = None  # The schedule goes on after this time. By default it is the present run's due time.
     stands_for: int | None = None  # It is the occurrence's unspread time, where the due time no longer tells that.
+    rescheduled: bool = False  # A user chose the ticket's time, so it holds no spread.
+    landing: Landing | None = None
+    closure: Closure | None = None
     waiting: tuple[PendingRun, ...] = ()
     runs: int = 0
     skipped: int = 0
@@ -182,10 +228,25 @@ class TaskState:
     unknown: dict[str, dict[str, Any]] = field(default_factory=dict)
     # These are not stored in the task's row. Their own rows are written in one transaction with it.
     failed_runs: tuple[FailedRun, ...] = ()
+    # This is not stored either. Whoever changes the task first gives it the calendar that its options name.
+    calendar: Calendar | None = field(default=None, compare=False, repr=False)
 
     @property
     def due(self) -> int:
-        return self.ticket.due
+        return self.progress.landing.at if self.progress.landing else self.ticket.due
+
+    @property
+    def closed_ms(self) -> int:
+        """The present run has waited this long for its calendar to open, by the time that it fires."""
+        return self.progress.closure.waited_ms(self.arming.fire_at) if self.progress.closure else 0
+
+    @property
+    def placement(self) -> Placement | None:
+        if self.calendar is None:
+            return None
+        timing = self.series or self.spec.one_off or OneOff()
+        times = OpenTimes(self.calendar, parse_zone(self.calendar.timezone or timing.timezone or "UTC"))
+        return Placement(times, self.options.if_closed, timing.spread, timing.offset)
 
     @property
     def options(self) -> Options:
@@ -218,11 +279,11 @@ class TaskState:
         return Hint(self.id, self.ticket.key, self.arming.fire_at, self.kilobytes)
 
     def lateness(self, at: int) -> int:
-        """Counted from the due time, or from the user's write if that was later. Waits under limits are left out."""
+        """Counted from the due time, or from the user's write if that was later. Planned waits are left out."""
         if self.progress.kind is RunKind.BACKFILL:
             # Its runs go one after another, and each is due when its turn comes.
             return max(0, at - self.arming.fire_at)
-        return max(0, at - max(self.due, self.origin.changed_at) - self.arming.waited_ms)
+        return max(0, at - max(self.due + self.closed_ms, self.origin.changed_at) - self.arming.waited_ms)
 
     def after(self, change: Change, now: int) -> "TaskState":
         """The only way in which a task's status changes."""

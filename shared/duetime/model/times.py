@@ -1,6 +1,7 @@
 """Instants, durations and zones as users write them, turned into epoch milliseconds."""
 
 import re
+from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
@@ -161,6 +162,31 @@ def wall_instants(wall: datetime, zone: ZoneInfo) -> list[int]:
     """When clocks in the zone show this time: never in a gap, twice in a repeated hour."""
     first, second = (millis(wall.replace(tzinfo=zone, fold=fold) - EPOCH) for fold in (0, 1))
     return [] if first > second else sorted({first, second})
+
+
+def first_instant(wall: datetime, zone: ZoneInfo) -> int:
+    """When clocks in the zone first reach this time. For one that they skip, that is the change."""
+    if instants := wall_instants(wall, zone):
+        return instants[0]
+    after, before = (millis(wall.replace(tzinfo=zone, fold=fold) - EPOCH) for fold in (0, 1))
+    old_offset = to_datetime(before).astimezone(zone).utcoffset()
+    seconds = range(before, after + SECOND, SECOND)
+    changed = bisect_left(seconds, True, key=lambda at: to_datetime(at).astimezone(zone).utcoffset() != old_offset)
+    return seconds[changed]
+
+
+def wall_time(instant: int, zone: ZoneInfo) -> datetime:
+    return to_datetime(instant).astimezone(zone).replace(tzinfo=None, fold=0)
+
+
+def zone_of_time(value: object) -> str | None:
+    """The zone in which a time was given: UTC if it names none, and None if it has only an offset from UTC."""
+    with suppress(InvalidInput):
+        moment = _parse_text(value.strip()) if isinstance(value, str) else value
+        if isinstance(moment, datetime) and moment.tzinfo:
+            name = zone_name(moment.tzinfo)
+            return name if isinstance(name, str) else None if moment.utcoffset() else "UTC"
+    return "UTC"
 
 
 def parse_instant(value: object, timezone: str | None = None) -> int:

@@ -52,12 +52,11 @@ def _options_of(model: type[BaseModel], path: list[str]) -> list[str]:
 def _explain(model: type[BaseModel], finding: ErrorDetails, within: str) -> str:
     location = [str(part)[:80] for part in finding["loc"]]
     path = [within, *location] if within else location
-    name = ".".join(path)
+    name, message = ".".join(path), finding["msg"].removeprefix("Value error, ")
     if among_headers := next((n + 1 for n, part in enumerate(path[:-1]) if part in _HEADERS), 0):
         wrong = "a header's name" if path[-1] == "[key]" else "a header's value"
         named = among_headers + bool(_OPTION_NAME.fullmatch(path[among_headers]))
-        reason = finding["msg"].removeprefix("Value error, ").rstrip(".")
-        return f"{'.'.join(path[:named])}: {wrong} cannot be used. {reason}."
+        return f"{'.'.join(path[:named])}: {wrong} cannot be used. {message.rstrip('.')}."
     if finding["type"] in ("extra_forbidden", "invalid_key") and within and not _OPTION_NAME.fullmatch(location[-1]):
         return f"{within} has a key that is not an option. Use {', '.join(model.model_fields)}."
     if finding["type"] == "extra_forbidden":
@@ -68,7 +67,6 @@ def _explain(model: type[BaseModel], finding: ErrorDetails, within: str) -> str:
     if finding["type"] == "missing":
         return f"{name} is required."
     if finding["type"] == "value_error":
-        message = finding["msg"].removeprefix("Value error, ")
         return f"{name.removesuffix('.[key]')}: {message}" if name else message
     value = finding["input"]
     is_short = isinstance(value, str | float) or (isinstance(value, int) and value.bit_length() < 256)

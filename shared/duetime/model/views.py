@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
+from duetime.model.closures import moved_from
 from duetime.model.endpoint import Endpoint
 from duetime.model.gates import Cause
 from duetime.model.limits import Limits
@@ -30,6 +31,7 @@ class View(BaseModel):
 class Recurrence(View):
     cron: str | None
     every: Duration | None
+    rrule: str | None
     timezone: str
     start: Timestamp
     end: Timestamp | None
@@ -37,13 +39,14 @@ class Recurrence(View):
     missed: Missed
     spread: Duration | None
     runs: int = Field(description="Occurrences run so far.")
-    skipped: int = Field(description="Occurrences that did not run, by `missed` or by a user's edit.")
+    skipped: int = Field(description="Occurrences that did not run, by `missed`, a calendar or a user's edit.")
 
     @classmethod
     def of(cls, series: Series, progress: Progress) -> "Recurrence":
         return cls(
             cron=series.cron,
             every=_duration(series.every),
+            rrule=series.rrule,
             timezone=series.timezone,
             start=to_datetime(series.start),
             end=_moment(series.end),
@@ -70,6 +73,7 @@ class Task(Options, _TaskHeading):
 
     attempt: int = Field(description="The number of the next attempt, or of the last once finished.")
     next_attempt_at: Timestamp | None
+    moved_from: Timestamp | None = Field(description="The closed time from which its calendar moved `due_at`.")
     recurrence: Recurrence | None
     run_of: str | None = Field(description="For a failed run of a series, the id of that series.")
     error: str | None = Field(description="Why the last attempt failed.")
@@ -95,6 +99,7 @@ class Task(Options, _TaskHeading):
             **vars(task.options) | {"target_options": masked(task.options.target_options)},
             attempt=task.ticket.attempt,
             next_attempt_at=_moment(task.arming.fire_at if scheduled else None),
+            moved_from=_moment(moved_from(task)),
             recurrence=Recurrence.of(task.series, task.progress) if task.series else None,
             run_of=task.origin.run_of,
             error=task.progress.error,
@@ -131,7 +136,7 @@ class Attempt(View):
                 "waited_ms": outcome.waited,
                 "error": outcome.reply.error,
             }
-        run_id, due_at = ticket.run_id(task_id), to_datetime(ticket.due)
+        run_id, due_at = ticket.run_id(task_id), to_datetime((outcome and outcome.due) or ticket.due)
         return cls(run_id=run_id, due_at=due_at, attempt=ticket.attempt, takeovers=takeovers, **ended)
 
 

@@ -28,7 +28,7 @@ def outlasts_outages(task: TaskState) -> bool:
 
 def gives_up_at(task: TaskState, now: int) -> int:
     """When its retries would have run out. A retry that comes to the gate later than that still waits a little."""
-    period, began = retry_period(task), max(task.due, task.origin.changed_at)
+    period, began = retry_period(task), max(task.due + task.closed_ms, task.origin.changed_at)
     is_untried = task.ticket.attempt == task.progress.first_attempt  # Its retries would begin only now.
     return max(began + period, now + (period if is_untried else min(period, MIN_WAIT_MS)))
 

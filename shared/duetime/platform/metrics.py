@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from aws_lambda_powertools.metrics import EphemeralMetrics
 
 from duetime.model.options import Precision
-from duetime.model.outcome import Outcome, Result
+from duetime.model.outcome import CLOSED, Outcome, Result
 from duetime.model.progress import gives_up
 from duetime.model.state import TaskState
 from duetime.model.times import HOUR, MINUTE, SECOND
@@ -70,7 +70,7 @@ class Recorder:
         self._added.append((metric, by, value))
 
     def attempt(self, task: TaskState, outcome: Outcome) -> None:
-        if task.is_own:
+        if task.is_own or outcome.reply == CLOSED:
             return
         result, precision = outcome.reply.result, task.options.precision
         if task.ticket.attempt == 1:

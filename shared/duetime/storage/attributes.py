@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from duetime.model.digest import stable_number
+from duetime.model.digest import digest, stable_number
 from duetime.model.gates import Cause, cause_of
 from duetime.model.times import MINUTE, to_datetime
 
@@ -46,6 +46,11 @@ _MINUTE_FORMAT = "%Y-%m-%d#%H:%M"
 def minute_prefix(minute: int) -> str:
     """`2031-12-31#12:00`, for a count of minutes since 1970."""
     return to_datetime(minute * MINUTE).strftime(_MINUTE_FORMAT)
+
+
+def calendar_listing(name: str) -> str:
+    """The failed index also lists the unfinished tasks of each calendar, apart from those that are retrying."""
+    return f"calendar#{digest(name)}"
 
 
 def held_prefix(gate_key: str) -> str:

@@ -18,9 +18,9 @@ from duetime.model.options import Options
 from duetime.model.payload import JsonText, loose_json, payload_text
 from duetime.model.retry import Retry
 from duetime.model.series import Series
-from duetime.model.state import Arming, Origin, Progress, Spec, TaskState, Ticket
+from duetime.model.state import Arming, OneOff, Origin, Progress, Spec, TaskState, Ticket
 from duetime.model.status import Status
-from duetime.model.times import MAX_EPOCH_SECONDS, SECOND, millis
+from duetime.model.times import MAX_EPOCH_SECONDS, SECOND, millis, parse_zone
 from duetime.storage import attributes as a
 from duetime.storage.dynamo import Item, number, text
 from duetime.storage.plain_attributes import to_json
@@ -53,9 +53,9 @@ _STORED_NAMES = {
     "replaced_tickets": "follows",
 }
 # The parts are converted side by side. Within a task, pydantic would build each one's default and compare the two.
-_PARTS = TypeAdapter(tuple[str, Series | None, Options, Arming, Progress, Origin])
+_PARTS = TypeAdapter(tuple[str, Series | None, OneOff | None, Options, Arming, Progress, Origin])
 _NAMES = (
-    ("request_digest", "series"),
+    ("request_digest", "series", "one_off"),
     Options.model_fields,
     *([field.name for field in fields(part)] for part in (Arming, Progress, Origin)),
 )
@@ -71,6 +71,8 @@ _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 def encode(task: TaskState) -> Item:
     state, added = _split(_fields_of(task), _TASK_STATE)
+    if task.series and task.series.rrule:
+        state["series"]["cron"] = first_release.STAND_IN_CRON
     item = {
         a.FORMAT: number(a.FORMAT_VERSION),
         a.STATUS: text(task.status),
@@ -99,9 +101,14 @@ def decode(task_id: str, item: Item) -> tuple[TaskState, bool]:
         note = _object(added).pop(first_release.NOTE, None)
         known, unknown[a.ADDED] = _split(added, _KNOWN)
         stored = _merge(stored, known)
+        if "rrule" in stored.get("series", ()):
+            stored["series"].pop("cron", None)
     task = _task_of(task_id, item, stored, unknown)
-    if task.due not in _INSTANTS or task.arming.fire_at not in _INSTANTS or task.ticket.key != item[a.TICKET]["S"]:
+    times = task.due, task.ticket.due, task.arming.fire_at
+    if not all(time in _INSTANTS for time in times) or task.ticket.key != item[a.TICKET]["S"]:
         raise ValueError
+    if task.spec.one_off:
+        parse_zone(task.spec.one_off.timezone or "UTC")
     if task.series:
         task.series.check()
         return first_release.series_of(task, note, resume_at), first_release.was_edited(task, note)
@@ -125,9 +132,10 @@ def target_and_payload(item: Item) -> Fields:
 def _fields_of(task: TaskState) -> Fields:
     """Fields at their defaults are left out, because every byte of a row is billed."""
     spec = task.spec
-    given = spec.request_digest, spec.series, spec.options, task.arming, task.progress, task.origin
-    request_digest, series, *parts = _PARTS.serializer.to_python(given, mode="json", exclude_defaults=True)
+    given = spec.request_digest, spec.series, spec.one_off, spec.options, task.arming, task.progress, task.origin
+    request_digest, series, one_off, *parts = _PARTS.serializer.to_python(given, mode="json", exclude_defaults=True)
     asked = {name: value for name, value in (("request_digest", request_digest), ("series", series)) if value}
+    asked |= {} if one_off is None else {"one_off": one_off}
     stored = {_STORED_NAMES.get(name, name): value for part in (asked, *parts) for name, value in part.items()}
     if spec.options.expires_after:
         stored["expires_after"] = millis(spec.options.expires_after)
@@ -147,9 +155,17 @@ def _task_of(task_id: str, item: Item, stored: Fields, unknown: dict[str, Fields
     ticket, status = Ticket.from_key(item[a.TICKET]["S"]), Status(item[a.STATUS]["S"])
     asked, options, arming, progress, origin = parts
     options, progress = options or _NO_OPTIONS, progress or _NO_PROGRESS
-    given = asked.get("request_digest", ""), asked.get("series"), options, arming, progress, origin
-    request_digest, series, options, arming, progress, origin = _PARTS.validator.validate_python(given)
-    spec = Spec(**message, options=options, series=series, request_digest=request_digest)
+    given = (
+        asked.get("request_digest", ""),
+        asked.get("series"),
+        asked.get("one_off"),
+        options,
+        arming,
+        progress,
+        origin,
+    )
+    request_digest, series, one_off, options, arming, progress, origin = _PARTS.validator.validate_python(given)
+    spec = Spec(**message, options=options, series=series, one_off=one_off, request_digest=request_digest)
     return TaskState(
         id=task_id,
         status=status,

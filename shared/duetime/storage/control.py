@@ -18,6 +18,7 @@ from duetime.storage.runs import RunStore
 CONTROL_ID, BRAKES_ID = "duetime#poller", "duetime"
 VALUE = "value"
 SHARDS = "shards"
+CALENDARS_VERSION = "calendars"
 MAX_ROUNDS = 10
 
 T = TypeVar("T")
@@ -126,6 +127,17 @@ class ControlStore:
     def read_brakes(self) -> Brakes:
         return brakes_of(self._dynamo.read([self.brakes_key])[0])
 
+    def renew_calendars_version(self) -> None:
+        """This needs no guard, so any number of calendars can change at once."""
+        table, key = self.brakes_key
+        self._dynamo.client.update_item(
+            TableName=table,
+            Key=key,
+            UpdateExpression="SET #version = :version, #value = if_not_exists(#value, :none)",
+            ExpressionAttributeNames={"#version": CALENDARS_VERSION, "#value": VALUE},
+            ExpressionAttributeValues={":version": text(self._dynamo.host.token()), ":none": text("{}")},
+        )
+
     def change_brakes(self, change: Callable[[Brakes], Brakes]) -> Brakes:
         def changed(item: Item | None) -> str | None:
             before = brakes_of(item)
@@ -150,7 +162,9 @@ def change_value(dynamo: Dynamo, key: Key, change: Callable[[Item | None], str |
 
 
 def brakes_of(item: Item | None) -> Brakes:
-    return Brakes.model_validate_json(item[VALUE]["S"]) if item else Brakes()
+    brakes = Brakes.model_validate_json(item[VALUE]["S"]) if item else Brakes()
+    version = (item or {}).get(CALENDARS_VERSION)
+    return brakes.model_copy(update={"calendars_version": version["S"]}) if version else brakes
 
 
 def _shards_of(item: Item) -> int:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 from duetime.config.settings import Settings
 from duetime.model.filters import RETRYING, Filters
@@ -16,6 +16,7 @@ from duetime.storage.tasks import TaskStore
 
 INDEX_PAGE_ENTRIES = 200
 ID_PAGE_ENTRIES = 10_000
+ROWS_PER_BATCH = 1000
 
 
 class Listing:
@@ -46,6 +47,18 @@ class Listing:
 
         return {*chain.from_iterable(self._dynamo.host.gather(of_shard, range(a.LISTING_SHARDS)))}
 
+    def rows_on_calendar(self, name: str) -> Iterator[list[Row]]:
+        """Batches of the unfinished tasks that name the calendar."""
+        listings = product((a.calendar_listing(name), RETRYING), range(a.LISTING_SHARDS))
+
+        def open_shard(listing: tuple[str, int]) -> Iterator[Item]:
+            return _begun(self._entries(a.FAILED, a.partition(*listing), None, ROWS_PER_BATCH))
+
+        entries = chain.from_iterable(self._dynamo.host.gather(open_shard, listings))
+        for ids in batched((entry[a.ID]["S"] for entry in entries), ROWS_PER_BATCH):
+            rows = self._tasks.read(ids)
+            yield [row for row in rows if row.unfinished and row.state and row.state.options.calendar == name]
+
     def _from_index(self, filters: Filters, after: str | None, page_size: int) -> Iterator[list[tuple[str, Row]]]:
         low = max(f"{after}!" if after else "", f"{filters.due_range.start:014d}")
         high = f"{filters.due_range.stop:014d}"
@@ -56,8 +69,7 @@ class Listing:
         between = (low, high) if after or filters.due_range != Filters().due_range else None
 
         def open_shard(shard: int) -> Iterator[Item]:
-            items = self._entries(index, a.partition(name, shard), between, max(page_size, INDEX_PAGE_ENTRIES))
-            return chain([*islice(items, 1)], items)  # This reads the first pages side by side.
+            return _begun(self._entries(index, a.partition(name, shard), between, max(page_size, INDEX_PAGE_ENTRIES)))
 
         shards = self._dynamo.host.gather(open_shard, range(a.LISTING_SHARDS))
         entries = heapq.merge(*shards, key=lambda entry: entry[a.ORDER]["S"])
@@ -78,3 +90,8 @@ class Listing:
             ExpressionAttributeValues=values,
             Limit=page_size,
         )
+
+
+def _begun(items: Iterator[Item]) -> Iterator[Item]:
+    """This reads the first page at once, so that the shards' first pages can be read side by side."""
+    return chain([*islice(items, 1)], items)

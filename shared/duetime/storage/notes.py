@@ -1,4 +1,4 @@
-"""What the poller keeps of the canary and of the file's schedules. The executors load neither."""
+"""What the poller keeps of the canary and of the file's schedules and calendars. The executors load none of it."""
 
 from dataclasses import dataclass, field
 
@@ -13,6 +13,18 @@ class FileSchedules:
 
     version: str = ""  # The tasks are all in step with this version of the file.
     applied: dict[str, tuple[str, str] | None] = field(default_factory=dict)  # These digest its timing and all of it.
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileCalendars:
+    """The calendars that duetime.toml has put, each with a digest of its entry."""
+
+    version: str = ""
+    applied: dict[str, str] = field(default_factory=dict)
+
+
+def calendars_note(store: Store) -> Note[FileCalendars]:
+    return store.control.note("calendars", FileCalendars)
 
 
 def canary_note(store: Store) -> Note[Canary]:

@@ -16,6 +16,7 @@ from duetime.storage.dynamo import Item, Value
 
 # This gives the option that each attribute holds.
 OPTION_ATTRIBUTES = {name: option for option, name in NAMES_IN_ROWS.items() if option not in (ID, "replace")}
+TIMING_ATTRIBUTES = [NAMES_IN_ROWS[option] for option in TIMINGS]
 
 _OUR_BUCKET = re.compile(r"(\d{4}-\d\d-\d\d#\d\d:\d\d|held#\w+)#\d\d")
 
@@ -27,8 +28,8 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of(cls, item: Item) -> "Fingerprint":
-        options = [name for name in OPTION_ATTRIBUTES if name not in TIMINGS]
-        return cls(_digest(item, [*TIMINGS]), _digest(item, [ID, *options]), _digest(item, [TTL]))
+        options = [name for name in OPTION_ATTRIBUTES if name not in TIMING_ATTRIBUTES]
+        return cls(_digest(item, TIMING_ATTRIBUTES), _digest(item, [ID, *options]), _digest(item, [TTL]))
 
     @classmethod
     def stored_in(cls, item: Item) -> "Fingerprint":

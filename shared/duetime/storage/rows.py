@@ -125,7 +125,11 @@ def _listing_keys(state: TaskState) -> Item:
     if (state.status is Status.FAILED and not state.progress.last_run_apart) or is_retrying(state):
         listed_as = Status.FAILED if state.status is Status.FAILED else RETRYING
         keys[a.FAILED] = text(a.partition_of(listed_as, state.id, a.LISTING_SHARDS))
-    return keys | {a.ORDER: text(order_key(state))} if keys else {}
+    # A calendar's tasks need no order, and a fixed key spares a series two index writes at each run.
+    order = order_key(state) if keys else "0"
+    if state.options.calendar and not (state.status.finished or a.FAILED in keys):
+        keys[a.FAILED] = text(a.partition_of(a.calendar_listing(state.options.calendar), state.id, a.LISTING_SHARDS))
+    return keys | {a.ORDER: text(order)} if keys else {}
 
 
 def order_key(state: TaskState) -> str:

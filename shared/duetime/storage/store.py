@@ -1,12 +1,14 @@
 """One stack's tables, as the client and the functions both see them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from duetime.config.settings import Settings
 from duetime.errors import NewerFormat, StackNotFound
 from duetime.model.brakes import Brakes
 from duetime.platform.aws import Aws
 from duetime.platform.host import Host
+from duetime.storage.calendars import CalendarStore
 from duetime.storage.control import ControlStore, brakes_of
 from duetime.storage.dynamo import Dynamo
 from duetime.storage.encryption import EndpointKey
@@ -27,6 +29,7 @@ class Store:
         self.runs = RunStore(self.dynamo, settings)
         self.tasks = TaskStore(self.dynamo, self.runs, settings)
         self.control = ControlStore(self.dynamo, self.runs)
+        self.calendars = CalendarStore(self.dynamo, self.runs, self.control)
         self.groups = GroupStore(self.dynamo, self.runs)
         self.hand_off = HandOffStore(self.dynamo, self.runs)
         self.endpoints = EndpointStore(self.dynamo, self.runs)
@@ -63,7 +66,15 @@ class Store:
         """
         deleted = [in_stream[task_id] for task_id in task_ids if task_id in in_stream]
         mark_keys = [self.runs.deletion_mark(row.id, row.deleted_at) for row in deleted]
-        brakes, *items = self.dynamo.read([self.control.brakes_key, *map(self.tasks.key, task_ids), *mark_keys])
+        control, *items = self.dynamo.read([self.control.brakes_key, *map(self.tasks.key, task_ids), *mark_keys])
         rows = {task_id: read_row(task_id, item) for task_id, item in zip(task_ids, items, strict=False)}
         marks = zip(deleted, items[len(task_ids) :], strict=True)
-        return rows | {row.id: row for row, mark in marks if not (mark or rows[row.id].item)}, brakes_of(brakes)
+        rows |= {row.id: row for row, mark in marks if not (mark or rows[row.id].item)}
+        brakes = brakes_of(control)
+        return {row.id: row for row in self.with_calendars([*rows.values()], brakes.calendars_version)}, brakes
+
+    def with_calendars(self, rows: Sequence[Row], version: str | None = None) -> Sequence[Row]:
+        """The rows, each task with its calendar. Those that this process lacks are read together."""
+        if not self.calendars.look_up((row.state.options.calendar for row in rows if row.state), version):
+            return rows
+        return [replace(row, state=row.state and self.calendars.given_to(row.state, version)) for row in rows]

@@ -90,11 +90,13 @@ def update(store: Store, task_id: str, changes: Mapping[str, Any], check: CheckR
         spec = replace(plan.spec_for(task.id, task.origin.created_at), request_digest=task.spec.request_digest)
         if (spec.series is None) != (task.series is None):
             raise InvalidInput("update cannot turn a one-off task into a series, or back. Schedule it with replace.")
+        if task.spec.one_off and spec.one_off and changes.keys().isdisjoint({"timezone", *TIMINGS}):
+            spec = replace(spec, one_off=task.spec.one_off)
         if spec.series and spec.series != task.series:
             first_firing(spec.series, spec.series.start)  # A schedule that never fires is a mistake.
         updated = edits.update(task, spec, now)
         if task.series is None and not changes.keys().isdisjoint(TIMINGS):
-            updated = edits.reschedule(updated, plan.state(task.id, token, now).due, token, now)
+            updated = edits.reschedule(updated, plan.state(task.id, token, now).ticket.due, token, now)
         # The writer of a plain row no longer decides what it asks for.
         return (
             None if updated == task else replace(updated, origin=replace(updated.origin, plain=False, plain_time=None))

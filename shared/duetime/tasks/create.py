@@ -62,7 +62,8 @@ def creation(plan: Plan, host: Host, *, importing: bool = False) -> Edit:
         return edits.create(current, plan, task_id, token=token, now=now, importing=importing)
 
     replaces = plan.request.replace and plan.request.id is not None
-    return Edit(task_id, decide, expects_none=not replaces, new_id=plan.request.id is None, overrides=replaces)
+    edit = Edit(task_id, decide, expects_none=not replaces, new_id=plan.request.id is None, overrides=replaces)
+    return edit._replace(calendar=plan.request.calendar)
 
 
 def schedule(store: Store, plan: Plan) -> Task:

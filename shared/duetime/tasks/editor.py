@@ -13,6 +13,7 @@ from duetime.model.times import MINUTE
 from duetime.platform.aws import AWS_ERRORS, aws_error, error_code, error_status
 from duetime.storage.rows import Condition, Row
 from duetime.storage.store import Store
+from duetime.tasks.placing import placed_after_edit
 from duetime.tasks.plain_rows import as_task
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Edit(NamedTuple):
     new_id: bool = False  # The id was made for this edit, so no row has it.
     row: Row | None = None  # The caller has just read it, so the first try need not.
     overrides: bool = False  # The result does not depend on the due time of a plain row that has none yet.
+    calendar: str | None = None  # The edit will name this one. A batch's calendars are read together.
 
 
 class Applied(NamedTuple):
@@ -66,6 +68,10 @@ class _Pending:
     waits: int = 0
     result: Applied | DuetimeError | None = None
 
+    @property
+    def calendars(self) -> tuple[str | None, ...]:
+        return self.edit.calendar, self.row.state.options.calendar if self.row and self.row.state else None
+
 
 class Editor:
     def __init__(self, store: Store) -> None:
@@ -75,7 +81,7 @@ class Editor:
         """A plain row is shown as the task that it is about to become."""
         now = self._host.now()
         pick_time = (lambda _: now) if guess_time else _refuse_to_guess
-        return as_task(row, self._store.settings, now, pick_time)
+        return as_task(row, self._store, now, pick_time)
 
     def apply_one(self, edit: Edit) -> Applied:
         return self.apply_all([edit], wait_ms=0)[0]
@@ -113,11 +119,12 @@ class Editor:
         try:
             for entry, row in zip(unread, self._store.tasks.read([e.edit.id for e in unread]), strict=True):
                 entry.row, entry.assumed = row, False
+            self._store.calendars.look_up(name for entry in entries for name in entry.calendars)
+            writing = [(entry, change) for entry in entries if (change := self._change(entry))]
         except (*AWS_ERRORS, AwsError) as error:
-            for entry in unread:
+            for entry in (entry for entry in entries if entry.result is None):
                 _fail(entry, error, may_wait)
             return may_wait
-        writing = [(entry, change) for entry in entries if (change := self._change(entry))]
         writes = self._store.tasks.save([change for _, change in writing])
         back_off = any(entry.waits and entry.row is None and entry.result is None for entry in entries)
         for (entry, _), write in zip(writing, writes, strict=True):
@@ -160,6 +167,7 @@ class Editor:
     def _decide(self, edit: Edit, row: Row, token: str) -> Applied:
         now = self._host.now()
         before = self.task_of(row, guess_time=edit.overrides)
+        before = before and self._store.calendars.given_to(before)
         after = edit.decide(before, token, now)
         if before and before.series and row.condition is Condition.PLAIN and not (edit.overrides or edit.expects_none):
             # The put may have wiped out this series' counts and owed runs, which only the stream still has.
@@ -168,6 +176,7 @@ class Editor:
             after = before  # The task that the caller is told of must be the one that is stored.
         if after is None:
             return Applied(before, before, wrote=False)
+        after = placed_after_edit(self._store, after, before, now)
         return Applied(before, edits.as_users_write(after, before, token, now), wrote=True)
 
 

@@ -91,7 +91,7 @@ def has_past(task: TaskState) -> bool:
 
 def _earliest_live_due(task: TaskState | None, now: int) -> int:
     """Long after the last edit no earlier ticket can be running, so a series' long history need not be read."""
-    return task.due if task and now - task.origin.changed_at >= REPLACED_RUNS_END_WITHIN_MS else 0
+    return task.ticket.due if task and now - task.origin.changed_at >= REPLACED_RUNS_END_WITHIN_MS else 0
 
 
 def _may_be_running(task: TaskState, now: int) -> bool:

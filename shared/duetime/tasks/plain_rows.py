@@ -17,8 +17,10 @@ from duetime.model.state import Spec, TaskState
 from duetime.storage import attributes as a
 from duetime.storage.codec import read_payload, target_and_payload
 from duetime.storage.dynamo import Item
-from duetime.storage.plain_attributes import OPTION_ATTRIBUTES, Fingerprint, to_json, writers_bucket
+from duetime.storage.plain_attributes import OPTION_ATTRIBUTES, TIMING_ATTRIBUTES, Fingerprint, to_json, writers_bucket
 from duetime.storage.rows import Condition, Row
+from duetime.storage.store import Store
+from duetime.tasks.placing import placed_after_edit
 from duetime.tasks.validate import check_request
 
 # This asks the stack's time handler when a task with no time should run. It may raise InvalidInput.
@@ -32,7 +34,7 @@ _MINUTE = re.compile(r"\d{4}-\d\d-\d\d#\d\d:\d\d")
 
 def as_task(
     row: Row,
-    settings: Settings,
+    store: Store,
     written_at: int,
     pick_time: PickTime,
     *,
@@ -47,7 +49,8 @@ def as_task(
         return row.state
     if row.condition is Condition.NEWER:
         raise NewerFormat(row.problem)
-    item, edited = row.item, row.state
+    item, settings = row.item, store.settings
+    edited, overwritten = (task and store.calendars.given_to(task) for task in (row.state, overwritten))
     if row.condition is Condition.MALFORMED:
         return edits.unusable(row.id, _readable_spec(item), row.problem, written_at)
     own_time = _own_time(item, edited)
@@ -55,12 +58,13 @@ def as_task(
         _check_room(item)
         fields = _fields(row.id, item, own_time) | ({"allow_past": True} if allow_past else {})
         if not edited or edited.origin.unusable or _moved(item, edited, own_time):
-            task = _new(row.id, fields, settings, written_at, pick_time, edited, overwritten)
+            task = _new(row.id, fields, store, written_at, pick_time, edited, overwritten)
         elif edited.status.finished:
             task = edited  # An edit that leaves the time alone does not revive a task.
         else:
             plan = _plan(fields | {"allow_past": True}, settings)
             task = plain_edits.amended(edited, plan, written_at, sets_paused="paused" in fields)
+        task = placed_after_edit(store, task, edited or overwritten or task, written_at)
     except InvalidInput as error:
         task = plain_edits.refused(row.id, _readable_spec(item), str(error), written_at, previous=edited or overwritten)
     return replace(task, origin=replace(task.origin, plain=True, plain_time=own_time))
@@ -83,13 +87,13 @@ def _check_room(item: Item) -> None:
 def _new(
     task_id: str,
     fields: dict[str, Any],
-    settings: Settings,
+    store: Store,
     written_at: int,
     pick_time: PickTime,
     edited: TaskState | None,
     overwritten: TaskState | None,
 ) -> TaskState:
-    plan = _plan(fields, settings)
+    plan = _plan(fields, store.settings)
     if finished := plain_edits.corrects_finished(edited or overwritten, plan, written_at):
         return finished
     if overwritten and plain_edits.repeats(plan, overwritten):
@@ -97,11 +101,12 @@ def _new(
     if series := plain_edits.continued(edited or overwritten, plan, written_at, sets_paused="paused" in fields):
         return series if edited else edits.as_never_restored(series)
     task = plain_edits.put(plan, task_id, written_at, edited=edited, overwritten=overwritten)
-    if settings.time_handler and not _has_time(fields):
+    if store.settings.time_handler and not _has_time(fields):
         due = pick_time(task)
         task = replace(task, ticket=task.ticket._replace(due=due), arming=replace(task.arming, fire_at=due))
     if edited:
         task = plain_edits.moved(task, edited, written_at, sets_paused="paused" in fields)
+    task = placed_after_edit(store, task, None, written_at)
     return edits.as_users_write(task, edited or overwritten, "", written_at)
 
 
@@ -122,7 +127,7 @@ def _has_time(fields: dict[str, Any]) -> bool:
 def _own_time(item: Item, edited: TaskState | None) -> str | None:
     """The time that the writer gave in `taskDateTime` or `ttl`, both of which duetime overwrites."""
     present, stored = Fingerprint.of(item), Fingerprint.stored_in(item)
-    has_time = any("NULL" not in item[name] for name in TIMINGS if name in item)
+    has_time = any("NULL" not in item[name] for name in TIMING_ATTRIBUTES if name in item)
     if has_time and (edited is None or present.time != stored.time):
         return None
     if bucket := writers_bucket(item):

@@ -30,7 +30,7 @@ def plan_schedules(entries: Entries, settings: Settings) -> dict[str, Plan]:
         try:
             plan = check_request({**entry, "id": name}, settings)
             if (series := plan.spec.series) is None:
-                raise InvalidInput("It would run only once. Give it a cron that recurs, or every.")
+                raise InvalidInput("It would run only once. Give it a cron that recurs, every or rrule.")
             first_firing(series, series.start)  # One that has ended may stay in the file, but one that never fires not.
         except InvalidInput as error:
             raise type(error)(f"schedules.{name}: {error}") from None

@@ -2,13 +2,13 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import takewhile
 
 from duetime.errors import InvalidInput
-from duetime.model import progress
+from duetime.model import forecast
 from duetime.model.brakes import Brakes, brake_key
 from duetime.model.filters import RETRYING, Filters
-from duetime.model.outcome import DELIVERED, Outcome, Path
+from duetime.model.outcome import DELIVERED
 from duetime.model.state import TaskState
 from duetime.model.status import Status
 from duetime.model.sweeps import first_unswept_minute
@@ -55,7 +55,7 @@ def upcoming(store: Store, within: Length, filters: Filters, limit: int) -> Upco
             if task.id not in seen and any_time.includes(task) and not brakes.holding(task.spec.target):
                 seen.add(task.id)
                 in_line += task.arming.held_by is not None
-                push(_runs(task, now, until))
+                push(_runs(store.calendars.given_to(task, brakes.calendars_version), now, until))
         while heads and heads[0][0] <= complete_until and len(found) <= limit:
             at, _, task, its_runs = heapq.heappop(heads)
             if task.due in filters.due_range:
@@ -75,12 +75,8 @@ def upcoming(store: Store, within: Length, filters: Filters, limit: int) -> Upco
 
 
 def _runs(task: TaskState, now: int, until: int) -> Iterator[tuple[int, TaskState]]:
-    """The task at each of its attempts, if every one of them succeeds at once."""
-    while task.status is Status.SCHEDULED and (at := max(task.arming.fire_at, now)) <= until:
-        if not (late := progress.too_late(task, at)):
-            yield at, task
-        outcome = Outcome(reply=late or DELIVERED, path=Path.QUEUE, started=at, ended=at, lateness=0)
-        task, now = replace(progress.advance(task, outcome), failed_runs=()), at
+    steps = takewhile(lambda step: step.at <= until, forecast.steps(task, now))
+    return ((step.at, step.task) for step in steps if step.reply == DELIVERED)
 
 
 def _from_time_index(store: Store, brakes: Brakes, now: int, until: int) -> Iterator[tuple[int, list[TaskState]]]:

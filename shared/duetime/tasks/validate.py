@@ -60,6 +60,8 @@ def _check_schedule(spec: Spec, definition: SchedulerDefinition) -> None:
         "a target outside AWS": target.service is None or target.kind is HANDLER,
         "duetime's envelope": not (spec.options.raw or target.kind is AWS_CALL),
         "max_runs": series and series.max_runs,
+        "an rrule": series and series.rrule,
+        "a calendar": spec.options.calendar,
         "five-field cron": series and series.cron and not series.cron.startswith("cron("),
         "an interval that is not whole minutes": series and (series.every or 0) % MINUTE,
     }

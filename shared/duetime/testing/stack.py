@@ -22,7 +22,7 @@ from duetime.model.validation import validate
 from duetime.model.views import Task
 from duetime.run import Handler
 from duetime.targets.driver import failure
-from duetime.tasks.schedules import sync_schedules
+from duetime.tasks.config_file import apply_file
 from duetime.testing.capture import Capture, Delivery, Fault
 from duetime.testing.expectations import Criteria, listing, select, wording
 from duetime.testing.wiring import CapturingRuntime, with_own_loop
@@ -58,8 +58,10 @@ class VirtualStack:
             # The application's handlers may do real work, so they run only when a test asks.
             for name in self._runtime.settings.handlers:
                 self.handle(name, lambda run: None)
-            if self._config.schedules:
-                sync_schedules(self._runtime.services.store, self._config.schedules)
+            if self._config.schedules or self._config.calendars:
+                store, calendars = self._runtime.services.store, self._config.calendar_entries
+                if problems := apply_file(store, self._config.schedules, calendars).problems:
+                    raise InvalidInput(" ".join(problems))
             self.scheduler: Scheduler = self._runtime.scheduler()
             self.session: Session = self._runtime.session
             self.tasks_table: str = self._runtime.settings.tasks_table

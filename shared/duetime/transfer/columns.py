@@ -78,10 +78,10 @@ class Columns:
 
     def doubts(self) -> list[str]:
         """A mistyped option would go into the payload, and its task run at the wrong time."""
-        unused = [name for name, option in _OPTIONS.items() if option not in self.options]
+        unused = [name for name, option in _BY_NAME.items() if option not in self.options]
         return [
-            f"The column {heading!r} goes into the payload. If it means {_OPTIONS[close[0]]}, "
-            f"pass --column '{_OPTIONS[close[0]]}={heading}'."
+            f"The column {heading!r} goes into the payload. If it means {_BY_NAME[close[0]]}, "
+            f"pass --column '{_BY_NAME[close[0]]}={heading}'."
             for heading, use in self.mapping.items()
             if use.startswith("payload.") and folded(heading) not in _OPTIONS
             if (close := get_close_matches(folded(heading), unused, n=1, cutoff=0.85))

@@ -14,10 +14,13 @@ from duetime.platform.aws import AWS_ERRORS, Aws, as_duetime_error
 from duetime.platform.host import Host
 from duetime.storage.store import Store
 from duetime.tasks.editor import Edit, Editor
+from duetime.tasks.placing import placed_after_edit
 from duetime.tasks.validate import check_request, require_endpoint
 from duetime.transfer.entries import Fields
 
-UNCHECKED = "which targets, handlers and endpoints the stack has, its default target, and which ids it has already"
+UNCHECKED = (
+    "which targets, handlers, endpoints and calendars the stack has, its default target, and which ids it has already"
+)
 # This waits for a read that has been started, and gives the task that each id holds.
 Lookup = Callable[[], list[TaskState | None]]
 
@@ -41,6 +44,9 @@ class Destination:
             require_endpoint(self._store, plan)
             self._endpoints.add(plan.spec.target)
         return plan
+
+    def placed(self, task: TaskState, now: int) -> TaskState:
+        return placed_after_edit(self._store, task, None, now) if self._store and task.options.calendar else task
 
     def look_up(self, ids: Sequence[str]) -> Lookup:
         if not self._store:

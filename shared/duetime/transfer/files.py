@@ -83,7 +83,8 @@ class TaskFile:
         if not defaults.timing and table.columns.options.keys().isdisjoint(TIMINGS):
             raise InvalidInput(
                 f"No column says when to run: line {table.header_line} has {', '.join(self.mapping):.300}. Name one "
-                "at, after, cron or every, pick one with --column at=HEADING, or pass --at or --in for all rows."
+                "at, after, cron, every or task:rrule, pick one with --column at=HEADING, or pass --at or --in for all "
+                "rows."
             )
 
 

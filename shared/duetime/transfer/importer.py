@@ -137,6 +137,7 @@ class Import:
     def _decide(self, row: _Checked, current: TaskState | None, now: int, on_task: OnTask) -> None:
         try:
             task = self._outcome(row, current, now)
+            task = task and self._destination.placed(task, now)
         except DuetimeError as error:
             self.errors.append(_finding(row.place, error))
             return

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from duetime.errors import InvalidInput
+from duetime.model.request import RECURRING
 from duetime.transfer.dates import TIME_OPTIONS, has_no_zone, is_midnight
 from duetime.transfer.entries import Fields
 
@@ -28,12 +29,17 @@ _VALUES = {
 
 
 def _recurs(fields: Fields) -> bool:
-    return "cron" in fields or "every" in fields
+    return not fields.keys().isdisjoint(RECURRING)
+
+
+def _needs_zone(fields: Fields) -> bool:
+    is_local = not fields.keys().isdisjoint(("cron", "rrule", "calendar"))
+    return is_local or any(has_no_zone(fields[name]) for name in TIME_OPTIONS if name in fields)
 
 
 # Each says whether such a column would change when the row runs.
 _MATTERS: dict[str, Callable[[Fields], bool]] = {
-    "timezone": lambda fields: "cron" in fields or any(has_no_zone(fields[n]) for n in TIME_OPTIONS if n in fields),
+    "timezone": _needs_zone,
     "start": _recurs,
     "end": _recurs,
     "paused": lambda _: True,
