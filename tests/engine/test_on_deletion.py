@@ -138,6 +138,18 @@ def test_a_pause_and_a_move_between_two_restores_hold_and_lose_nothing(stage):
     assert (task.payload, task.status, task.due_at) == ("new", "paused", moved.due_at)
 
 
+def test_a_move_does_not_pass_to_a_task_that_was_written_after_it(stage):
+    stage.schedule("old", at=START + MINUTE)
+    stage.catch(stage.delete())
+    stage.scheduler.reschedule("t", after="2m")
+    older = stage.delete()
+    stage.schedule("new", at=START + 30 * MINUTE, replace=True)
+    newer = stage.delete()
+    stage.catch(older)
+    stage.catch(newer)
+    assert (stage.scheduler.get("t").payload, stage.hint().fire_at) == ("new", START + 30 * MINUTE)
+
+
 @pytest.mark.parametrize("ran", [False, True])
 def test_a_cancel_between_two_restores_stops_the_newer_task_too(stage, ran):
     older, newer = two_deletions(stage)

@@ -15,7 +15,8 @@ def restored(task: TaskState, position: str, over: TaskState | None, now: int) -
     It goes over nothing, or over an older task that was itself restored. It never goes over a user's write.
     A task's age is that of its first deletion. Otherwise an old task would become the newer by expiring twice.
     """
-    origin = replace(task.origin, restored_from=task.origin.restored_from or position)
+    # A move from before this deletion is not meant for a task that was written after it.
+    origin = replace(task.origin, restored_from=task.origin.restored_from or position, moved_to=None)
     if over is not None and not _is_untouched_repeat(over, task):
         if over.origin.restored_from is None or not _is_newer(task, position, over.origin.restored_from):
             return None

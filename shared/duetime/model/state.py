@@ -157,7 +157,7 @@ class Origin:
     writer: str = ""  # That write's token lets its caller recognise it after a lost reply.
     replaced_tickets: tuple[str, ...] = ()  # Edits took these tickets away, and they may still be running.
     restored_from: str | None = None  # This is the stream position of the task's first TTL deletion.
-    moved_to: int | None = None  # A user moved it to this time after it was restored.
+    moved_to: int | None = None  # A user moved it to this time after it was last restored.
     plain: bool = False  # Another application wrote the row.
     plain_time: str | None = None  # That application's taskDateTime or ttl, which our timers overwrite.
     unusable: bool = False  # The row could not be read as a task.
