@@ -16,10 +16,13 @@ def test_the_guarantees_hold_under_every_kind_of_fault():
     assert [fault for fault in FAULTS if not report.faults[fault]] == []
 
 
-@pytest.mark.parametrize(("mutant", "finding"), [("uncounted-pause", "unaccounted"), ("late-save", "saved_late")])
+@pytest.mark.parametrize(
+    ("mutant", "finding"),
+    [("uncounted-pause", "unaccounted"), ("late-save", "saved_late"), ("newer-deletion-wins", "lost")],
+)
 def test_the_judge_sees_a_planted_fault(mutant, finding):
     with without(mutant):
-        assert simulate(seed=1, tasks=200).findings[finding] > 0
+        assert simulate(seed=1, tasks=600).findings[finding] > 0
 
 
 @pytest.mark.parametrize("mutant", MUTANTS)

@@ -51,6 +51,7 @@ class LastingFaults:
         self._now_and_then("shards_changed", 2, lambda: runtime.configure({"shards": self._dice.randint(1, 3)}))
         for mapping in (runtime.writes, runtime.deletions):
             self._now_and_then("stream_replayed", 15, self._replayer(mapping))
+            mapping.batch_length = self._batch_length
         runtime.ttl.delay = self._ttl_delay
 
     def watch_rescues(self, change: ItemChange) -> None:
@@ -130,6 +131,12 @@ class LastingFaults:
 
         mapping.source = replace(mapping.source, function=replace(function, handler=remember))
         return lambda: mapping.rewind([*seen][self._dice.randint(0, len(seen)) :])
+
+    def _batch_length(self, available: int) -> int:
+        """A batch ends with its window, its size in bytes or its shard, so it can end after any record."""
+        if available > 1 and self._world.strikes("batch_cut_short", 0.5):
+            return self._dice.randrange(1, available)
+        return available
 
     def _ttl_delay(self) -> int:
         if self._world.strikes("ttl_at_once", 0.4):

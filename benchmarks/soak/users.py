@@ -62,7 +62,8 @@ class User:
 
     def actions(self) -> list[Callable[[], None]]:
         stops = [self.dither, self.cancel, self.erase, self.pause, self.cancel_group if self.group else self.cancel]
-        return [self.repeat, self.replace, self.resume, self.retry, self.reschedule, self.update, self.run_now, *stops]
+        replaces = [self.replace, self.replace_between_deletions]
+        return [self.repeat, *replaces, self.resume, self.retry, self.reschedule, self.update, self.run_now, *stops]
 
     def create(self) -> None:
         promise = self.new_promise(self.pick_time())
@@ -86,6 +87,15 @@ class User:
         self._request = None
         self.ask("replace", attempt)
         self.case.owed, self._paused = [self.latest], False
+
+    def replace_between_deletions(self) -> None:
+        """TTL deletes the task and then its replacement, so that the stream holds two tasks with one id."""
+        struck = self.world.strikes("ttl_around_replace", 1)
+        if struck:
+            self.world.expire_row(self.case.id)
+        self.replace()
+        if struck:
+            self.world.expire_row(self.case.id)
 
     def dither(self) -> None:
         self.replace()

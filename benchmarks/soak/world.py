@@ -13,7 +13,7 @@ from duetime.local.virtual import Process, VirtualHost
 from duetime.model.state import Ticket
 from duetime.platform.host import Host, Job
 from duetime.storage import attributes, runs
-from duetime.storage.rows import read_row
+from duetime.storage.rows import Row, read_row
 
 FAULTS = (
     "death_before_request",
@@ -37,6 +37,8 @@ FAULTS = (
     "ttl_after_days",
     "ttl_mid_run",
     "ttl_mid_edit",
+    "ttl_around_replace",
+    "batch_cut_short",
     "stream_replayed",
     "stream_held",
     "queue_held",
@@ -86,6 +88,7 @@ class World:
         self._schedulers: dict[int, Scheduler] = {}
         self._sent_by: dict[Process | None, list[Arrival]] = defaultdict(list)
         self.in_stream: set[str] = set()
+        self._newest_deleted: dict[str, int] = {}  # This is when each id's newest deleted task was created.
 
     def scheduler(self, skew: int = 0) -> Scheduler:
         """A client whose clock is wrong by so much."""
@@ -127,8 +130,15 @@ class World:
         key = {attributes.ID: {"S": task_id}}
         table, emulator = self.runtime.settings.tasks_table, self.runtime.emulator
         item = emulator.ask("dynamodb", "GetItem", TableName=table, Key=key).get("Item", {})
-        if attributes.TTL in item and item.get(attributes.STATUS) == {"S": "scheduled"}:
+        is_waiting = attributes.TTL in item and item.get(attributes.STATUS) == {"S": "scheduled"}
+        if is_waiting and not self._holds_move_for_newer_task(read_row(task_id, item)):
             emulator.expire(table, key, {})
+
+    def _holds_move_for_newer_task(self, row: Row) -> bool:
+        """Deleting such a row loses the move. That is a known limit, in docs/guarantees.md, so it is not provoked."""
+        if row.state is None or row.state.origin.moved_to is None:
+            return False
+        return row.state.origin.created_at != self._newest_deleted.get(row.id, row.state.origin.created_at)
 
     def watch_request(self, body: bytes) -> None:
         """Note the results that a function's request sets out to store."""
@@ -142,8 +152,12 @@ class World:
             return
         item = change.new or change.old or {}
         task_id = item[attributes.ID]["S"]
-        if change.expired and read_row(task_id, item).unfinished:
+        if change.expired and (row := read_row(task_id, item)).unfinished:
             self.in_stream.add(task_id)
+            if row.state is None:
+                self._newest_deleted.pop(task_id, None)
+            elif row.state.origin.restored_from is None:
+                self._newest_deleted[task_id] = row.state.origin.created_at
         elif change.old is None and task_id in self.in_stream:
             self.in_stream.remove(task_id)
             if self.host.process is None and (case := self.cases.get(task_id)):

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from duetime.local import stack_template
@@ -57,6 +58,8 @@ class StreamMapping:
         self._enabled = True
         self.pending: deque[Record] = deque()
         self.abandoned: list[Record] = []  # On AWS these go to the failure bucket.
+        # Lambda may send fewer records than it could. This says how many of them go.
+        self.batch_length: Callable[[int], int] = lambda available: available
 
     def offer(self, record: Record) -> None:
         if any(stack_template.passes(pattern, record) for pattern in self.source.filters):
@@ -97,7 +100,7 @@ class StreamMapping:
         with self._lock:
             count = min(len(self.pending), self.source.batch_size) if self._enabled else 0
             self._draining = count > 0
-            return [self.pending.popleft() for _ in range(count)]
+            return [self.pending.popleft() for _ in range(self.batch_length(count))]
 
 
 class QueueMapping:
