@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from benchmarks.soak.owed import Series
-from duetime.model.times import iso
+from duetime.model.times import DAY, MINUTE, iso
 
 NEVER = 10**18
 
@@ -43,6 +43,29 @@ class Promise:
 
 
 @dataclass
+class HoursGiven:
+    """One version of a calendar. It may be in force from its request until the answer to the next one."""
+
+    windows: list[range]  # These are minutes of the day, in UTC.
+    asked_at: int
+    replaced_at: int = NEVER
+
+    def is_open(self, at: int) -> bool:
+        return any(at % DAY // MINUTE in window for window in self.windows)
+
+
+@dataclass
+class OnCalendar:
+    """What a task with a calendar asked for."""
+
+    calendar: str
+    times: list[int]
+    policies: set[str]
+    doubts: int = 0  # So many edits were not answered, or met a run in flight.
+    was_stopped: bool = False
+
+
+@dataclass
 class Case:
     """One task id, from the first request to the last delivery."""
 
@@ -52,6 +75,7 @@ class Case:
     # At least one of these must be kept. There are several only after a request that got no answer.
     owed: list[Promise] = field(default_factory=list)
     series: list[Series] = field(default_factory=list)
+    on_calendar: OnCalendar | None = None
     cancelled_versions: set[int] = field(default_factory=set)
     quiet: list[list[int]] = field(default_factory=list)  # Each lasts from a clean cancel or pause to the next arming.
     updates: list[tuple[int, int]] = field(default_factory=list)  # From this time, only this revision may arrive.

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from benchmarks.soak.evidence import NEVER, Arrival, Case, Promise
 from benchmarks.soak.receivers import CAPPED_WEBHOOK, LIMIT_PER_SECOND, LIMITED_WEBHOOK, MAX_IN_FLIGHT
 from benchmarks.soak.series_judge import unaccounted
-from duetime import Scheduler, Task, TaskNotFound
+from duetime import Task
 from duetime.model.times import SECOND, iso, parse_instant
 
 FAILURES = (
     *("lost", "early", "repeats_unexplained", "after_cancel", "unaccounted"),
-    *("unsettled", "saved_only_by_ttl", "saved_late", "over_limit", "overlapping", "not_erased"),
+    *("unsettled", "saved_only_by_ttl", "saved_late", "over_limit", "overlapping", "not_erased", "while_closed"),
 )
 EXPLAINED = "repeats_explained"
 # A result may wait this long for others to share its request.
@@ -65,12 +65,8 @@ def judge_calls_in_flight(cases: Iterable[Case]) -> Iterator[Finding]:
             yield Finding("over_limit", case, f"it was sent at {iso(arrival.sent_at)}, beside too many others")
 
 
-def judge_ending(case: Case, scheduler: Scheduler, failed: list[Task]) -> Iterator[Finding]:
+def judge_ending(case: Case, task: Task | None, failed: list[Task]) -> Iterator[Finding]:
     """Once all has settled, an accepted task is delivered, or has failed for a reason and kept its payload."""
-    try:
-        task = scheduler.get(case.id)
-    except TaskNotFound:
-        task = None
     for run in failed:
         if (
             run.run_id in {arrival.run_id for arrival in case.arrivals} - case.dead_letters

@@ -3,11 +3,13 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from benchmarks.soak.evidence import NEVER, HoursGiven
 from benchmarks.soak.network import Network
 from benchmarks.soak.receivers import ENDPOINT_NAME, Receivers
-from benchmarks.soak.world import World
+from benchmarks.soak.world import CALENDARS, World
 from duetime import DuetimeError
 from duetime.local import stack_template
 from duetime.local.emulator import ItemChange
@@ -19,6 +21,7 @@ from duetime.storage.rows import Condition, read_row
 
 REPLAYABLE_RECORDS = 150
 BRAKE = "https://*receiver.example/*"
+_LATE, _EARLY = range(22 * 60, 24 * 60), range(70)
 
 
 class LastingFaults:
@@ -49,6 +52,9 @@ class LastingFaults:
         self._now_and_then("tick_doubled", 8, lambda: [self._host.spawn(ticker.tick) for _ in range(2)])
         self._now_and_then("tick_overlapping", 8, self._overlap_ticks)
         self._now_and_then("shards_changed", 2, lambda: runtime.configure({"shards": self._dice.randint(1, 3)}))
+        for name in CALENDARS:
+            self._change_hours(name)
+            self._spells("calendar_changed", 5, 30 * MINUTE, partial(self._change_hours, name))
         for mapping in (runtime.writes, runtime.deletions):
             self._now_and_then("stream_replayed", 15, self._replayer(mapping))
             mapping.batch_length = self._batch_length
@@ -111,6 +117,19 @@ class LastingFaults:
     def _disable_endpoint(self, on: bool) -> None:
         endpoints = self._runtime.scheduler().endpoints
         self._until_answered(lambda: (endpoints.disable if on else endpoints.enable)(ENDPOINT_NAME))
+
+    def _change_hours(self, name: str, _on: bool = False) -> None:
+        """The calendar is open all day, and on and off from 22:00 until just before the faults end."""
+        late, early = (sorted(self._dice.sample(minutes, count)) for minutes, count in ((_LATE, 6), (_EARLY, 5)))
+        edges = [*early, _LATE.start - 1, *late]
+        windows = [range(opens, closes) for opens, closes in zip(edges[::2], edges[1::2], strict=True)]
+        hours = [f"{w.start // 60:02d}:{w.start % 60:02d}-{w.stop // 60:02d}:{w.stop % 60:02d}" for w in windows]
+        versions = self._world.hours[name]
+        earlier = [each for each in versions if each.replaced_at == NEVER]
+        versions.append(HoursGiven(windows, self._host.now()))
+        self._until_answered(lambda: self._runtime.scheduler().calendars.put(name, hours=hours))
+        for each in earlier:
+            each.replaced_at = self._host.now()
 
     def _until_answered(self, request: Callable[[], object]) -> None:
         while True:

@@ -17,6 +17,7 @@ from duetime.model.request import Plan
 from duetime.model.state import Ticket
 from duetime.model.times import MINUTE, SECOND
 from duetime.storage import runs as run_storage
+from duetime.storage.calendars import CalendarStore
 from duetime.storage.gates import GateStore
 from duetime.storage.runs import Claim, ClaimResults, RunStore
 from duetime.storage.store import Store
@@ -187,6 +188,11 @@ def _early_read() -> list[Swap]:
     return [(run_storage, "_reading_time", overstating)]
 
 
+def _stale_calendar() -> list[Swap]:
+    """Executors are not told that a calendar has changed."""
+    return [(CalendarStore, "announce_change", lambda _: lambda *_: None)]
+
+
 RULES = {
     "record": _record,
     "generation": _generation,
@@ -210,6 +216,7 @@ MUTANTS = RULES | {
     "uncounted-pause": _uncounted_pause,
     "no-audit": _no_audit,
     "early-read": _early_read,
+    "stale-calendar": _stale_calendar,
 }
 
 

@@ -11,6 +11,8 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+from benchmarks.soak.calendar_judge import sent_while_closed, uncounted
+from benchmarks.soak.calendar_users import CalendarUser
 from benchmarks.soak.judge import EXPLAINED, Finding, judge_arrivals, judge_calls_in_flight, judge_ending, judge_limit
 from benchmarks.soak.lasting_faults import LastingFaults
 from benchmarks.soak.network import Network
@@ -29,7 +31,7 @@ from benchmarks.soak.shortcut import Shortcut
 from benchmarks.soak.users import User
 from benchmarks.soak.world import World
 from benchmarks.soak.writers import PlainWriter, Vandal
-from duetime import AwsError
+from duetime import AwsError, Scheduler, Task, TaskNotFound
 from duetime.local.hosts import InvocationDied
 from duetime.local.runtime import Runtime
 from duetime.local.virtual import VirtualHost
@@ -121,7 +123,11 @@ def judge_all(world: World) -> Iterator[Finding]:
     for task in scheduler.list(status="failed"):
         failed[task.run_of or task.id].append(task)
     for case in world.cases.values():
-        yield from judge_ending(case, scheduler, failed[case.id])
+        task = _final_state(scheduler, case.id)
+        yield from judge_ending(case, task, failed[case.id])
+        if asked := case.on_calendar:
+            details = uncounted(case, asked, world.hours[asked.calendar], task, failed[case.id])
+            yield from (Finding("unaccounted", case, detail) for detail in details)
     yield from _judge_deliveries(world)
     for table in (world.runtime.settings.tasks_table, world.runtime.settings.runs_table):
         for item in world.runtime.services.store.dynamo.scan(TableName=table):
@@ -131,9 +137,19 @@ def judge_all(world: World) -> Iterator[Finding]:
                 yield Finding("not_erased", erased, f"{table} still holds {item}")
 
 
+def _final_state(scheduler: Scheduler, task_id: str) -> Task | None:
+    try:
+        return scheduler.get(task_id)
+    except TaskNotFound:
+        return None
+
+
 def _judge_deliveries(world: World) -> Iterator[Finding]:
     for case in world.cases.values():
         yield from judge_arrivals(case)
+        if case.on_calendar:
+            details = sent_while_closed(case, world.hours[case.on_calendar.calendar])
+            yield from (Finding("while_closed", case, detail) for detail in details)
     yield from (*judge_limit(world.cases.values()), *judge_calls_in_flight(world.cases.values()))
 
 
@@ -157,7 +173,7 @@ def _populate(world: World, tasks: int) -> None:
     def live(number: int, begins: int) -> None:
         host.sleep_until(begins)
         skew = dice.choice(CLOCK_SKEWS_MS) if world.strikes("writer_clock_off", 0.1) else 0
-        [kind] = dice.choices([User, SeriesUser, PlainWriter, Vandal], [70, 12, 17, 1])
+        [kind] = dice.choices([User, SeriesUser, CalendarUser, PlainWriter, Vandal], [62, 12, 8, 17, 1])
         kind(world, skew, f"task-{number}", busy_seconds).live()
 
     jobs = [host.spawn(live, n, START + dice.randrange(HOSTILE_TIME_MS - 20 * MINUTE)) for n in range(tasks)]

@@ -1,11 +1,12 @@
 """What the parts of one simulation share: the stack, the dice, the cases and the tally of faults."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from benchmarks.soak.evidence import Arrival, Case
+from benchmarks.soak.evidence import NEVER, Arrival, Case, HoursGiven
 from duetime import Scheduler
 from duetime.local.emulator import ItemChange
 from duetime.local.runtime import Runtime
@@ -15,6 +16,7 @@ from duetime.platform.host import Host, Job
 from duetime.storage import attributes, runs
 from duetime.storage.rows import Row, read_row
 
+CALENDARS = ("early", "late")
 FAULTS = (
     "death_before_request",
     "death_after_request",
@@ -39,6 +41,7 @@ FAULTS = (
     "ttl_mid_edit",
     "ttl_around_replace",
     "batch_cut_short",
+    "calendar_changed",
     "stream_replayed",
     "stream_held",
     "queue_held",
@@ -88,6 +91,7 @@ class World:
         self._schedulers: dict[int, Scheduler] = {}
         self._sent_by: dict[Process | None, list[Arrival]] = defaultdict(list)
         self.in_stream: set[str] = set()
+        self.hours: dict[str, list[HoursGiven]] = defaultdict(list)
         self._newest_deleted: dict[str, int] = {}  # This is when each id's newest deleted task was created.
 
     def scheduler(self, skew: int = 0) -> Scheduler:
@@ -142,8 +146,12 @@ class World:
 
     def watch_request(self, body: bytes) -> None:
         """Note the results that a function's request sets out to store."""
-        for arrival in self._sent_by.get(self.host.process, ()) if b"outcome" in body else ():
-            if f'"{arrival.task_id}"'.encode() in body and f"{arrival.due:014d}".encode() in body:
+        if b"outcome" not in body:
+            return
+        tickets = [Ticket.from_key(key) for key in re.findall(r'"(\d{14}#[^#"]*#\d+)"', body.decode())]
+        for arrival in self._sent_by.get(self.host.process, ()):
+            is_named = arrival.saving_at == NEVER and f'"{arrival.task_id}"'.encode() in body
+            if is_named and any(ticket.run_id(arrival.task_id) == arrival.run_id for ticket in tickets):
                 arrival.saving_at = min(arrival.saving_at, self.host.now())
 
     def watch_rows(self, change: ItemChange) -> None:

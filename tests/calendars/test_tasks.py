@@ -177,6 +177,14 @@ class TestAChangedCalendar:
 
         assert sent(stack) == ["Mon 06 09:30", "Tue 07 10:00"]
 
+    def test_a_run_that_it_puts_off_holds_up_no_later_one(self, stack, scheduler):
+        scheduler.schedule(HOOK, cron="0 10,15 * * *", calendar="uk", missed="all")
+        stack.advance_to("2031-01-06T14:59:59.500Z")
+        scheduler.calendars.close("uk", "2031-01-06")
+        stack.advance_to("2031-01-07T20:00Z")
+
+        assert sent(stack) == ["Mon 06 10:00", "Tue 07 10:00", "Tue 07 10:00", "Tue 07 15:00"]
+
     def test_a_new_opening_brings_tasks_and_retries_forward(self, stack, scheduler):
         stack.fail(times=1)
         scheduler.schedule(HOOK, at="2031-01-10T17:00Z", calendar="uk", retry={"backoff": "1h"}, id="retry")

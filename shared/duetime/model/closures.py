@@ -10,7 +10,6 @@ from operator import attrgetter
 from duetime.errors import CalendarNotFound, InvalidInput
 from duetime.model import landings, runs
 from duetime.model.calendars import Calendar
-from duetime.model.digest import digest
 from duetime.model.options import IfClosed, Precision
 from duetime.model.outcome import CLOSED, Reply, Result
 from duetime.model.placement import Placement
@@ -110,10 +109,10 @@ def _placed(task: TaskState, now: int) -> TaskState:
         return task
     before, after = runs.pending(task), []
     for run in before:
-        if _can_land(run) and (run.landing is None or run.landing.basis != _basis(run, placement)):
+        if _is_to_land(run, placement, now):
             task, run = _landed(task, run, placement, now)
         if not (task.status is Status.PAUSED or _is_skipped(run, placement)):
-            run = _at_an_open_time(run, placement, now)
+            run = _at_an_open_time(task, run, placement, now)
         after.append(run)
     return task if tuple(after) == before else runs.with_runs(task, after, now)
 
@@ -125,8 +124,11 @@ def _freed(task: TaskState, now: int) -> TaskState:
     return replace(runs.with_runs(task, owed, now), calendar=None)
 
 
-def _can_land(run: PendingRun) -> bool:
-    return (run.kind is RunKind.BACKFILL and run.landing is None) or not run.started
+def _is_to_land(run: PendingRun, placement: Placement, now: int) -> bool:
+    """A run that has fallen due may have been sent, with its result lost, so it keeps its due time."""
+    if run.landing is None or run.landing.ticket_due != run.ticket.due:
+        return run.kind is RunKind.BACKFILL or not run.started
+    return not run.started and run.due > now and run.landing.basis != placement.fingerprint
 
 
 def _is_skipped(run: PendingRun, placement: Placement) -> bool:
@@ -135,13 +137,11 @@ def _is_skipped(run: PendingRun, placement: Placement) -> bool:
     return may_skip and not placement.times.is_open(run.due)
 
 
-def _basis(run: PendingRun, placement: Placement) -> str:
-    return digest(placement.fingerprint, run.ticket.due, size=4)
-
-
 def _landed(task: TaskState, run: PendingRun, placement: Placement, now: int) -> tuple[TaskState, PendingRun]:
     if run.kind is RunKind.BACKFILL:  # It is sent when its turn comes, with the due time that it would have had.
-        return task, replace(run, landing=Landing(min(placement.landing(asked_for(task, run)), run.fire_at), ""))
+        return task, replace(
+            run, landing=Landing(min(placement.landing(asked_for(task, run)), run.fire_at), "", run.ticket.due)
+        )
     if task.series and not run.rescheduled:
         task, run = _with_fewer_spans(task, _first_to_land(task, run, placement, now), placement, now)
     asked = asked_for(task, run)
@@ -152,7 +152,7 @@ def _landed(task: TaskState, run: PendingRun, placement: Placement, now: int) ->
     if at < min(run.due, now) and (placement.times.is_open(at) or run.due <= now):
         # It is too late to go back there.
         at = run.due if run.due <= now else now if placement.times.is_open(now) else placement.forwards(max(asked, now))
-    landed = replace(run, landing=Landing(at, _basis(run, placement)))
+    landed = replace(run, landing=Landing(at, placement.fingerprint, run.ticket.due))
     if at == run.due:
         return task, landed
     # A run that was moved back may be a minute from the closing, and only the exact timer is sure to meet that.
@@ -192,13 +192,17 @@ def _with_fewer_spans(task: TaskState, run: PendingRun, placement: Placement, no
     return runs.counted(task, skipped=merged), replace(run, backlog=tuple(kept))
 
 
-def _at_an_open_time(run: PendingRun, placement: Placement, now: int) -> PendingRun:
+def _at_an_open_time(task: TaskState, run: PendingRun, placement: Placement, now: int) -> PendingRun:
     """A wait is worked out afresh from where it began, so that it follows a change to the calendar either way."""
     earlier_ms, since = run.closure or Closure()
     wanted = run.fire_at if since is None else since
     at = max(placement.forwards(wanted), min(run.fire_at, now))
     if at <= now and not placement.times.is_open(now):  # It is late, and has missed that opening too.
         earlier_ms, wanted, at = earlier_ms + at - wanted, now, placement.forwards(now)
+    if at > max(wanted, now) and not run.kind.extra:
+        # The occurrences behind it cannot pass it, so it must not wait for longer than they do.
+        following = landings.first(runs.ahead(task, run), placement, max(wanted, now - 1))
+        at = following.at if following and following.at < at and placement.times.is_open(following.at) else at
     if at == run.fire_at:
         return run
     return replace(run, fire_at=at, timer=Precision.EXACT, closure=Closure(earlier_ms, wanted))

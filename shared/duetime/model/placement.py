@@ -19,7 +19,9 @@ class Placement(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.times.calendar.fingerprint, self.times.zone.key, self.if_closed, self.spread, self.offset)
+        return digest(
+            self.times.calendar.fingerprint, self.times.zone.key, self.if_closed, self.spread, self.offset, size=4
+        )
 
     def landing(self, unspread: int) -> int:
         """Between two edges of the hours, a later time never lands earlier. A time to be skipped stays closed."""

@@ -110,7 +110,12 @@ class Landing(NamedTuple):
     """When a run is due under its calendar. Its ticket keeps the time that was asked for, and so its `run_id`."""
 
     at: int
-    basis: str  # This digests what it was worked out from.
+    basis: str  # This digests the calendar and the options that it was worked out from.
+    ticket_due: int  # The first release leaves a landing behind when it moves a task.
+
+
+def _due(ticket: Ticket, landing: Landing | None) -> int:
+    return landing.at if landing and landing.ticket_due == ticket.due else ticket.due
 
 
 class Closure(NamedTuple):
@@ -142,7 +147,7 @@ class PendingRun:
 
     @property
     def due(self) -> int:
-        return self.landing.at if self.landing else self.ticket.due
+        return _due(self.ticket, self.landing)
 
     def firing_at(self, fire_at: int) -> "PendingRun":
         """The run with a new firing time, which ends any wait for an opening."""
@@ -233,7 +238,7 @@ class TaskState:
 
     @property
     def due(self) -> int:
-        return self.progress.landing.at if self.progress.landing else self.ticket.due
+        return _due(self.ticket, self.progress.landing)
 
     @property
     def closed_ms(self) -> int:
