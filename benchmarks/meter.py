@@ -8,6 +8,7 @@ from duetime.local import stack_template
 from duetime.local.emulator import Answer, Call, ItemChange
 from duetime.local.runtime import Runtime
 from duetime.storage.attributes import ID
+from duetime.storage.calendars import PARTITION as CALENDARS_PARTITION
 from duetime.storage.control import CONTROL_ID
 from duetime.storage.dynamo import Item
 
@@ -19,7 +20,7 @@ class Meter:
         self._operation = ""
         self.requests: Counter[str] = Counter()
         self.task_write_units = self.poller_write_units = 0
-        self.queued_tickets = 0
+        self.queued_tickets = self.keys_read = self.calendars_read = 0
         runtime.transport = self._carry
         runtime.emulator.listeners.append(self._bill)
 
@@ -32,6 +33,9 @@ class Meter:
         answer = self._runtime.answer(call)
         if call.service == "dynamodb":  # a write that its guard refuses is billed too
             self.task_write_units += _refused_writes(answer)
+            if call.operation == "BatchGetItem":
+                self.keys_read += sum(len(table["Keys"]) for table in json.loads(call.body)["RequestItems"].values())
+                self.calendars_read += call.body.count(CALENDARS_PARTITION.encode())
         elif (
             call.operation == "SendMessageBatch"
             and (request := json.loads(call.body))["QueueUrl"] == self._runtime.queue.url

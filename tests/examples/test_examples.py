@@ -1,6 +1,7 @@
 from datetime import datetime
 from importlib import import_module
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.duetime(config=EXAMPLES / "duetime.toml", start="2031-0
 
 @pytest.fixture
 def example(duetime_stack):
-    for handler in ("welcome", "remind", "tournament", "check_export"):
+    for handler in ("welcome", "remind", "tournament", "check_export", "digest"):
         duetime_stack.handle(handler)
     return import_module
 
@@ -86,3 +87,25 @@ def test_the_status_check_gives_up_in_the_end(duetime_stack, example, tmp_path):
     duetime_stack.advance("1d")
     task = duetime_stack.scheduler.get("export/orders.csv")
     assert (task.status, task.error) == ("failed", "orders.csv was not ready after 8 checks.")
+
+
+def test_the_digest_keeps_each_customers_night_and_holidays(duetime_stack, example):
+    app, zones = example("weekly_digest"), {"ana": "America/Los_Angeles", "ken": "Asia/Tokyo"}
+    duetime_stack.advance_to("2031-05-20T00:00Z")
+    app.subscribe("ana", "US", zones["ana"])
+    app.subscribe("ken", "JP", zones["ken"], day="FR", hour=20)
+    duetime_stack.scheduler.update("digest/ken", retry={"backoff": "2h"})
+    duetime_stack.fail(times=1)
+
+    duetime_stack.advance("15d")
+
+    local = [
+        (a.payload["customer"], a.at.astimezone(ZoneInfo(zones[a.payload["customer"]]))) for a in duetime_stack.attempts
+    ]
+    assert [f"{customer} {at:%a %d %H}" for customer, at in local] == [
+        "ken Fri 23 20",
+        "ken Sat 24 08",  # The retry was due in the night.
+        "ana Tue 27 08",  # Monday is Memorial Day.
+        "ken Fri 30 20",
+        "ana Mon 02 08",
+    ]

@@ -110,6 +110,25 @@ def test_the_released_client_cannot_drop_the_runs_that_a_series_owes(released, l
     assert {attempt.result for attempt in scheduler.history(task.id)} == {"delivered"}
 
 
+def test_the_released_client_can_edit_tasks_with_a_rule_or_a_calendar(released, later):
+    scheduler = later.dev.scheduler
+    scheduler.calendars.put("weekdays", days="MON-FRI")
+    scheduler.calendars.close("weekdays", "2099-01-05")
+    options = {"rrule": "FREQ=WEEKLY;INTERVAL=2", "start": "2099-01-03T09:00Z", "calendar": "weekdays"}
+    series = scheduler.schedule("log:", id="rule", **options)
+    scheduler.schedule("log:", id="once", at="2099-01-03T09:00Z", calendar="weekdays")
+
+    edits = "scheduler.pause('rule'); scheduler.resume('rule'); scheduler.reschedule('once', at='2099-02-02T09:00Z')"
+    edits += "; scheduler.hold('log:'); scheduler.release('log:'); print(scheduler.get('rule').status)"
+    assert as_released(released, later, edits) == "scheduled\n"
+
+    later.dev.until(lambda: int(later.item("rule")["taskFireAt"]["N"]) == series.due_at.timestamp() * 1000)
+    assert (scheduler.get("rule").recurrence, scheduler.get("rule").run_id) == (series.recurrence, series.run_id)
+    assert (scheduler.get("once").due_at.month, scheduler.get("once").calendar) == (2, "weekdays")
+    assert as_released(released, later, "print(scheduler.cancel('rule').outcome)") == "cancelled\n"
+    assert scheduler.get("rule").status == "cancelled"
+
+
 def test_one_line_declares_an_option_and_it_captures_nothing_of_the_users(later):
     row = {"target": {"S": "log:"}, "after": {"S": "1d"}, "group": {"S": "rows"}}
     later.put(row | {"id": {"S": "own"}, "colour": {"S": "mine"}})

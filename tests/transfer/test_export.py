@@ -138,3 +138,31 @@ def test_an_import_leaves_the_files_schedules_to_the_file(runtime, scheduler, lo
     assert (report["exit"], report["created"], report["unchanged"]) == (0, 1, 1)
     assert "Pause it" in report["warnings"][0]["message"]
     assert not out_of_step(runtime.services.store)
+
+
+@pytest.mark.parametrize("name", ["tasks.csv", "tasks.jsonl"])
+def test_calendars_and_rules_survive_an_export(duetime, scheduler, name):
+    scheduler.calendars.put("awake", hours="08:00-21:00")
+    night = {"at": "2031-06-01T23:00", "timezone": "Asia/Tokyo", "spread": "1h", "if_closed": "previous"}
+    scheduler.schedule("log:", id="once", calendar="awake", **night)
+    scheduler.schedule("log:", id="rule", calendar="awake", rrule="FREQ=WEEKLY;INTERVAL=2;BYHOUR=6;COUNT=9")
+    before = snapshot(scheduler)
+    duetime("export", name)
+    assert json.loads(duetime("import", name, "--json").stdout)["unchanged"] == 2
+    for task_id in before:
+        scheduler.cancel(task_id)
+
+    assert duetime("import", name, "--replace").exit_code == 0
+    assert snapshot(scheduler) == before
+
+
+def test_a_column_named_calendar_stays_the_users_own(load, scheduler):
+    scheduler.calendars.put("weekdays", days="MON-FRI")
+    table = "id,target,at,calendar\na,log:,2031-06-01T09:00Z,weekdays\n"
+    assert "There is no calendar 'work'" in str(load(table, "--calendar", "work", "--dry-run"))
+
+    load(table)
+    load(table, "--column", "calendar=calendar", "--id-prefix", "ours-")
+
+    assert (scheduler.get("a").payload, scheduler.get("a").calendar) == ({"calendar": "weekdays"}, None)
+    assert scheduler.get("ours-a").due_at.day == 2

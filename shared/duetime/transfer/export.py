@@ -33,7 +33,7 @@ def request_for(task: TaskState, now: int) -> Fields:
         fields["max_runs"] -= task.progress.runs
     if task.status is Status.PAUSED:
         fields["paused"] = True
-    if not task.series and not task.status.finished and task.due < now:  # An overdue task's time is no typo.
+    if not task.series and not task.status.finished and task.ticket.due < now:  # An overdue task's time is no typo.
         fields["allow_past"] = True
     return fields
 
