@@ -16,7 +16,7 @@ from duetime.platform.aws import Aws
 from duetime.platform.host import Host
 from duetime.storage.dynamo import Dynamo
 from duetime.storage.store import Store
-from duetime.tasks.config_file import FileChanges, apply_file
+from duetime.tasks.config_file import FileChanges, apply_file, missing_calendars
 
 from . import tables
 from .attachments import Attachment, outside_attachments
@@ -77,6 +77,8 @@ class Lifecycle:
         if has_data:
             self._keep_warm_throughput(template)
             planned = self._apply_file(file.config, dry_run=True)
+        elif problems := missing_calendars(file.config.schedules, file.config.calendars):
+            raise DeployFailed("\n".join(["Nothing was changed.", *problems]))
         if dry_run and status == "ROLLBACK_COMPLETE":  # CloudFormation makes no change set for such a stack.
             self._note("The first deploy failed. A deploy would remove what is left of it, and start again.")
             added = [ResourceChange("Add", name, r["Type"]) for name, r in template["Resources"].items()]

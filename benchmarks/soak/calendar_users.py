@@ -31,7 +31,12 @@ class CalendarUser(User):
         self._asked = self.case.on_calendar = OnCalendar(self.dice.choice(CALENDARS), times, {policy})
         self.latest = Promise(1, times[0])
         self.offer(Promise(1, 0, margin=NEVER))
-        request = {"target": self.target, "payload": self.payload(self.latest), "id": self.case.id} | when
+        request: dict[str, Any] = {
+            "target": self.target,
+            "payload": self.payload(self.latest),
+            "id": self.case.id,
+            **when,
+        }
         request |= {"calendar": self._asked.calendar, "if_closed": policy, "spread": self.dice.choice([None, "2m"])}
         request |= {"precision": self.case.precision, "retry": self.retry_policy, "group": self.group}
         self.ask(

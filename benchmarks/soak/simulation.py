@@ -123,10 +123,10 @@ def judge_all(world: World) -> Iterator[Finding]:
     for task in scheduler.list(status="failed"):
         failed[task.run_of or task.id].append(task)
     for case in world.cases.values():
-        task = _final_state(scheduler, case.id)
-        yield from judge_ending(case, task, failed[case.id])
+        ended = _final_state(scheduler, case.id)
+        yield from judge_ending(case, ended, failed[case.id])
         if asked := case.on_calendar:
-            details = uncounted(case, asked, world.hours[asked.calendar], task, failed[case.id])
+            details = uncounted(case, asked, world.hours[asked.calendar], ended, failed[case.id])
             yield from (Finding("unaccounted", case, detail) for detail in details)
     yield from _judge_deliveries(world)
     for table in (world.runtime.settings.tasks_table, world.runtime.settings.runs_table):

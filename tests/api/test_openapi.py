@@ -16,6 +16,10 @@ FILE = Path(__file__).parents[2] / "docs" / "openapi.json"
 EXAMPLES = int(os.environ.get("API_EXAMPLES", "50"))
 TASK = {"target": "log:", "after": "1h"}
 USABLE = {
+    "preview": {"rrule": "FREQ=WEEKLY;INTERVAL=2", "calendar": "known"},
+    "put_calendar": {"days": "MON-FRI", "hours": "09:00-17:30"},
+    "close_calendar": {"dates": "2031-05-01"},
+    "open_calendar": {"dates": "2031-05-03"},
     "create": TASK,
     "batch": {"tasks": [TASK]},
     "reschedule": {"after": "1h"},
@@ -59,6 +63,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(http, s
     stack.scheduler.schedule("log:", after=0, id="failed")
     stack.advance()
     stack.scheduler.endpoints.put("known", "https://example.com/hook")
+    stack.scheduler.calendars.put("known", days="MON-FRI")
     stack.scheduler.hold("https://held.example/*")
     endpoint = schemathesis.openapi.from_path(FILE)[operation.path][operation.method]
     endpoint.app = endpoint.schema.app = app

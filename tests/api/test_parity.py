@@ -9,15 +9,17 @@ import pytest
 
 from duetime import Scheduler
 from duetime.api.operations import OPERATIONS
+from duetime.client.calendars import Calendars
 from duetime.client.endpoints import Endpoints
 
 DOCS = Path(__file__).parents[2] / "docs"
 BY_NAME = {operation.name: operation for operation in OPERATIONS}
 RENAMED = {"schedule": "create", "schedule_batch": "batch", "schedule_many": "batch", "page": "list", "run_now": "run"}
-OF_ENDPOINTS = {"list": "list_endpoints", "page": "list_endpoints", "secret": "get_endpoint_secret"}
+OF_NAMED = {"list": "list_{}s", "page": "list_{}s", "secret": "get_{}_secret"}
+THINGS = {Endpoints: "endpoint", Calendars: "calendar"}
 ACTIONS = {
-    method: RENAMED.get(name, name) if kind is Scheduler else OF_ENDPOINTS.get(name, f"{name}_endpoint")
-    for kind in (Scheduler, Endpoints)
+    method: RENAMED.get(name, name) if kind is Scheduler else OF_NAMED.get(name, name + "_{}").format(THINGS[kind])
+    for kind in (Scheduler, *THINGS)
     for name, method in vars(kind).items()
     if not name.startswith("_")
 }

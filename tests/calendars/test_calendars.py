@@ -1,5 +1,6 @@
 """Making, changing and deleting calendars."""
 
+from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from duetime.config.file import parse_config
 from duetime.model.calendar_request import CalendarRequest
 from duetime.model.validation import validate
 from duetime.storage.listing import Listing
+from duetime.tasks import calendars
 from duetime.tasks.config_file import apply_file
 from duetime.testing import VirtualStack
 from tests.calendars.conftest import UK
@@ -74,8 +76,8 @@ def test_any_other_is_refused_with_its_cause(scheduler, given, cause):
 
 def test_put_replaces_the_whole_and_close_and_open_keep_the_rest(scheduler):
     calendars = scheduler.calendars
-    calendars.close("uk", ["2031-08-04..2031-08-08"])
-    changed = calendars.open("uk", ["2031-08-06", "2031-12-25"])
+    calendars.close("uk", ["2031-08-04..2031-08-08", "2031-04-10..2031-04-15"])
+    changed = calendars.open("uk", ["2031-08-06", "2031-12-25", "2031-04-10..2031-04-15"])
     assert (changed.closed, changed.open) == (["2031-08-04..2031-08-05", "2031-08-07..2031-08-08"], ["2031-12-25"])
     assert (changed.days, changed.holidays_until, changed.created) == ("MON-FRI", date(2100, 12, 31), False)
 
@@ -171,7 +173,7 @@ def test_the_file_keeps_its_calendars_in_step(stack, scheduler):
     scheduler.calendars.close("office", "2031-01-08")
     assert (apply(FILE), scheduler.get("report").due_at.day) == ([], 9)
 
-    assert apply(FILE.replace("2031-01-07]", "]")) == ["Calendar office: updated."]
+    assert apply(FILE.replace("2031-01-07]", "]")) == ["Calendar office: updated, which opens 2031-01-07..2031-01-08."]
     assert scheduler.get("report").due_at.day == 7
     assert "There is no calendar 'office'" in apply(FILE[FILE.index("[schedules") :], dry_run=True)[-1]
 
@@ -186,3 +188,14 @@ def test_the_kit_applies_the_files_calendars(tmp_path):
     (tmp_path / "duetime.toml").write_text(FILE)
     with VirtualStack(start="2031-01-06T08:00Z", config=tmp_path / "duetime.toml") as stack:
         assert [each.at.day for each in stack.advance("3d")] == [8]
+
+
+def test_new_dates_from_the_library_keep_a_closure_that_was_made_by_hand(scheduler, monkeypatch):
+    store, entries = scheduler._connection.store(), {"us": {"holidays": ["US"]}}
+    apply_file(store, {}, entries)
+    scheduler.calendars.close("us", "2031-02-03")
+    known = holiday_dates.holidays_of(["US"])
+    monkeypatch.setattr(calendars, "holidays_of", lambda _: replace(known, dates=known.dates | {date(2031, 2, 4)}))
+
+    assert apply_file(store, {}, entries).calendars == {"us": "updated"}
+    assert scheduler.schedule("log:", at="2031-02-03T09:00Z", calendar="us").due_at.day == 5

@@ -211,13 +211,60 @@ class TestAChangedCalendar:
 
         assert sent(stack) == ["Fri 10 09:00"]
 
+    def test_what_an_opening_brings_forward_is_spread(self, stack, scheduler):
+        scheduler.calendars.close("uk", "2031-01-06")
+        scheduler.schedule_many(
+            {"target": HOOK, "at": "2031-01-06T10:00Z", "calendar": "uk", "spread": "20m"} for _ in range(9)
+        )
+        stack.advance("4h")
+        scheduler.calendars.open("uk", "2031-01-06")
+
+        assert len({each.at for each in stack.advance("20m")}) == 9
+
+    @pytest.mark.parametrize(("if_closed", "cron"), [("previous", "0 10 * * *"), ("skip", "0 10-16 * * *")])
+    def test_undoing_a_closure_brings_back_the_times_that_were_counted_ahead(self, stack, scheduler, if_closed, cron):
+        scheduler.calendars.close("uk", "2031-01-07..2031-01-31")
+        scheduler.schedule(HOOK, cron=cron, calendar="uk", if_closed=if_closed, end="2031-02-03T10:00Z", id="a")
+        stack.advance_to("2031-01-07T15:30Z")
+        before = len(stack.attempts)
+        scheduler.calendars.open("uk", "2031-01-07..2031-01-31")
+        stack.advance_to("2031-01-08T10:30Z")
+        assert sent(stack)[before:] == ["Tue 07 16:00"] * (if_closed == "skip") + ["Wed 08 10:00"]
+
+        stack.advance_to("2031-02-04T00:00Z")
+        assert sum(counts(scheduler.get("a"))) == (29 if if_closed == "previous" else 28 * 7 + 1)
+
+    def test_a_run_that_cannot_go_back_keeps_its_own_time_of_day(self, stack, scheduler):
+        scheduler.schedule(HOOK, at="2031-01-11T10:00Z", calendar="uk", id="a")
+        stack.advance_to("2031-01-12T15:37Z")
+
+        assert scheduler.update("a", if_closed="previous").due_at == datetime(2031, 1, 13, 10, tzinfo=UTC)
+        assert scheduler.run_now("a").next_attempt_at == datetime(2031, 1, 13, 9, tzinfo=UTC)
+
+    def test_a_calendar_with_no_zone_is_never_read_in_the_wrong_one(self, scheduler):
+        scheduler.calendars.put("awake", hours="08:00-21:00")
+        night = datetime(2031, 1, 8, 23, tzinfo=ZoneInfo("Asia/Tokyo"))
+        scheduler.schedule(HOOK, at="2031-01-08T23:00", timezone="Asia/Tokyo", id="named")
+        scheduler.schedule(HOOK, at=night.isoformat(), id="offset")
+        series = scheduler.schedule(HOOK, every="1d", start=night, calendar="awake")
+
+        for task in (scheduler.update("named", calendar="awake"), series):
+            assert (task.timezone, task.due_at.astimezone(night.tzinfo).hour) == ("Asia/Tokyo", 8)
+        with pytest.raises(InvalidInput, match="only an offset"):
+            scheduler.update("offset", calendar="awake")
+        with pytest.raises(InvalidInput, match="only an offset"):
+            scheduler.schedule(HOOK, every="1d", start=night.isoformat(), calendar="awake")
+        assert scheduler.schedule(HOOK, every="1d", start=night.isoformat(), calendar="uk").due_at == night
+
     def test_a_task_can_be_given_a_calendar_and_freed_of_it(self, stack, scheduler):
         scheduler.calendars.put("awake", hours="08:00-21:00")
         task = scheduler.schedule(HOOK, at="2031-01-06T14:00Z", id="a")
 
         assert scheduler.update("a", calendar="awake", timezone="Asia/Tokyo").due_at.hour == 23
         assert scheduler.update("a", if_closed="previous").due_at.hour == 11
-        assert scheduler.update("a", calendar=None).model_dump() == task.model_dump() | {"created": False}
+        assert scheduler.update("a", calendar=None).due_at == task.due_at
+        assert scheduler.update("a", calendar="awake").due_at.hour == 23
+        scheduler.update("a", calendar=None)
         with pytest.raises(InvalidInput, match="no calendar 'awke'"):
             scheduler.update("a", calendar="awke")
         assert scheduler.calendars.delete("awake")
@@ -248,6 +295,48 @@ class TestASeries:
         stack.advance("3d")
 
         assert (scheduler.get("a").status, counts(scheduler.get("a"))) == ("done", (6, 2))
+
+    def test_a_frequent_series_costs_little_while_it_is_skipped(self, stack, scheduler):
+        period = {"start": "2031-01-10T17:29:50Z", "end": "2031-01-13T09:00:05Z"}
+        scheduler.schedule(HOOK, every="5s", calendar="uk", if_closed="skip", id="a", **period)
+        stack.advance("8d")
+
+        assert counts(scheduler.get("a")) == (4, 63.5 * 720)
+        assert len(scheduler.history("a")) == 4 + 6
+
+    def test_a_retry_gives_way_to_no_occurrence_that_will_be_skipped(self, stack, scheduler):
+        options = {"cron": "20 17 * * *", "start": "2031-01-10T00:00Z", "retry": {"backoff": "20m"}}
+        scheduler.schedule(HOOK, calendar="uk", if_closed="skip", id="a", **options)
+        stack.fail(times=1)
+        stack.advance("8d")
+
+        assert (sent(stack), counts(scheduler.get("a"))) == (["Fri 10 17:20", "Mon 13 09:00", "Mon 13 17:20"], (2, 2))
+
+    def test_a_replace_counts_the_runs_that_waited_for_the_opening(self, stack, scheduler):
+        scheduler.schedule(HOOK, cron="0 10 * * SAT,SUN", calendar="uk", id="a")
+        stack.advance_to("2031-01-12T20:00Z")
+
+        assert counts(scheduler.schedule(HOOK, cron="0 10 * * TUE", id="a", replace=True)) == (0, 2)
+
+    @pytest.mark.parametrize("start", ["2031-02-01T00:00", None])
+    def test_a_rule_keeps_its_day_and_hour_in_a_new_zone(self, stack, scheduler, start):
+        stack.advance_to("2031-02-01T00:00Z")
+        scheduler.schedule(HOOK, rrule="FREQ=MONTHLY;BYHOUR=9", start=start, timezone="Europe/London", id="a")
+
+        assert scheduler.update("a", timezone="America/New_York").due_at == datetime(2031, 2, 1, 14, tzinfo=UTC)
+
+    def test_a_new_rule_begins_now_and_the_same_one_goes_on(self, stack, scheduler):
+        scheduler.schedule(HOOK, cron="0 12 31 * *", id="a")
+        for rule in ("FREQ=DAILY;BYHOUR=9;COUNT=5", "FREQ=DAILY;BYHOUR=10;COUNT=4", "FREQ=DAILY;BYHOUR=10;COUNT=4"):
+            stack.advance("2d1m")
+            scheduler.update("a", rrule=rule)
+        stack.advance("9d")
+
+        assert sent(stack) == [
+            "Wed 08 09:00",
+            "Thu 09 09:00",
+            *(f"{day} 10:00" for day in ("Fri 10", "Sat 11", "Sun 12", "Mon 13")),
+        ]
 
     def test_a_pause_skips_what_lands_in_it_and_nothing_else(self, stack, scheduler):
         scheduler.schedule(HOOK, cron="0 10 * * FRI,SAT", calendar="uk", id="a")

@@ -165,7 +165,7 @@ def test_ids_and_groups_are_any_printable_text(runtime, scheduler, inbox, name):
 
 
 REFUSED = [
-    ({"after": None}, "exactly one of at, after, cron and every; found none"),
+    ({"after": None}, "exactly one of at, after, cron, every and rrule; found none"),
     ({"cron": "* * * * *"}, "found after and cron"),
     ({"after": "soon"}, "after: 'soon' is not a duration"),
     ({"after": None, "at": datetime(2031, 6, 1)}, "no zone"),

@@ -9,7 +9,7 @@ from duetime.model.times import DAY, HOUR, MINUTE
 from tests.engine.stage import HOOK
 from tests.support import START, wait
 
-LATER = {"calendar": "uk", "series": {"rrule": "FREQ=DAILY"}, "retry": {"jitter": 0.5}}
+LATER = {"priority": "high", "series": {"tide": "low"}, "retry": {"jitter": 0.5}}
 SERIES = {"id": "t", "every": "1h", "start": START / 1000, "retry": 2, "group": "g"}
 
 
@@ -28,7 +28,7 @@ def later_fields(stage, attribute):
     fields = json.loads(item.get(attribute, {"S": '{"":{}}'})["S"])
     [fields] = [fields] if attribute == "taskState" else fields.values()
     nested = {name: {k: v for k, v in fields.get(name, {}).items() if k in LATER[name]} for name in ("series", "retry")}
-    return {"calendar": fields.get("calendar"), **nested}
+    return {"priority": fields.get("priority"), **nested}
 
 
 def fail_once(stage):
@@ -65,7 +65,7 @@ def test_a_new_task_does_not_inherit_them(stage, attribute):
     stage.scheduler.schedule(HOOK, **SERIES)
     store_later_fields(stage, attribute)
     stage.scheduler.schedule(HOOK, **SERIES, replace=True)
-    assert later_fields(stage, attribute) == {"calendar": None, "series": {}, "retry": {}}
+    assert later_fields(stage, attribute) == {"priority": None, "series": {}, "retry": {}}
 
 
 def make_newer(stage, **options):

@@ -109,3 +109,13 @@ def test_the_digest_keeps_each_customers_night_and_holidays(duetime_stack, examp
         "ken Fri 30 20",
         "ana Mon 02 08",
     ]
+
+
+def test_a_changed_subscription_keeps_the_digest_that_a_holiday_holds_back(duetime_stack, example):
+    app = example("weekly_digest")
+    duetime_stack.advance_to("2031-05-20T00:00Z")
+    app.subscribe("ana", "US", "America/New_York")
+    duetime_stack.advance_to("2031-05-26T18:00Z")
+    app.subscribe("ana", "US", "America/New_York", day="FR")
+
+    assert [each.at.day for each in duetime_stack.advance("8d")] == [27, 30]

@@ -232,6 +232,7 @@ def test_firings(options, expected):
         ({"rrule": "FREQ=DAILY;UNTIL=20320230"}, "Write UNTIL as"),
         ({"rrule": "FREQ=DAILY RDATE:20320101"}, "cannot have RDATE"),
         ({"rrule": ""}, "takes one rule"),
+        ({"rrule": "DTSTART;TZID=Eastern Standard Time:20310106T090000\nRRULE:FREQ=DAILY"}, "not a time zone"),
         ({"rrule": "FREQ=DAILY", "start": "2031-01-06T09:00+09:00"}, "only an offset"),
         ({"rrule": "DTSTART:20310106T090000Z RRULE:FREQ=DAILY", "start": "2031-01-06T09:00Z"}, "only one"),
         ({"rrule": "DTSTART;TZID=Asia/Tokyo:20310106T090000 RRULE:FREQ=DAILY", "timezone": "UTC"}, "only one"),

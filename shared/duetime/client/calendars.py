@@ -40,7 +40,7 @@ class Calendars:
 
     @as_duetime_error()
     def open(self, name: str, dates: Dates) -> CalendarInfo:
-        """Open these dates for the usual hours, whatever closed them."""
+        """Undo `close` for these dates, or else open them for the usual hours despite `days` and `holidays`."""
         return calendars.open_(self._connection.store(), name, {"dates": dates})
 
     @as_duetime_error()

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 from duetime.config.bundled import SCHEDULES_FILE, read_bundled
-from duetime.config.schedules import version_of
 from duetime.engine.services import Services
 from duetime.engine.stream_checks import check_stream
 from duetime.platform import metrics
 from duetime.platform.aws import describe
-from duetime.storage.notes import calendars_note, schedules_note
+from duetime.storage.notes import schedules_note
 
 
 def keep_up(services: Services, recorder: metrics.Recorder, schedules_version: str) -> None:
@@ -25,12 +24,8 @@ def keep_up(services: Services, recorder: metrics.Recorder, schedules_version: s
 def _apply_schedules(services: Services, version: str) -> None:
     """The rule names the version, and a deploy updates the rule last. So no task precedes its target's grant."""
     bundled = read_bundled(SCHEDULES_FILE)
-    if version != bundled["version"]:
-        return
-    schedules, calendars = bundled["schedules"], bundled["calendars"]
-    in_step = schedules_note(services.store).read().version == version_of(schedules)
-    if not in_step or calendars_note(services.store).read().version != (version_of(calendars) if calendars else ""):
+    if version == bundled["version"] and schedules_note(services.store).read().version != version:
         from duetime.tasks.config_file import apply_file  # Few cold starts need this.
 
-        for problem in apply_file(services.store, schedules, calendars).problems:
+        for problem in apply_file(services.store, bundled["schedules"], bundled["calendars"]).problems:
             services.log.error("A schedule could not be applied", problem=problem)

@@ -113,9 +113,9 @@ def with_closed(calendar: Calendar, dates: frozenset[date]) -> Calendar:
 
 
 def with_open(calendar: Calendar, dates: frozenset[date]) -> Calendar:
-    """A date is listed as open only if it would be closed otherwise."""
-    calendar = replace(calendar, closed=calendar.closed - dates)
-    return _checked(replace(calendar, open=calendar.open | {day for day in dates if not calendar.opens_on(day)}))
+    """A date in `closed` is only taken out of it, so that undoing a closure opens no weekend or holiday within it."""
+    opened = {day for day in dates - calendar.closed if not calendar.opens_on(day)}
+    return _checked(replace(calendar, closed=calendar.closed - dates, open=calendar.open | opened))
 
 
 def _checked(calendar: Calendar) -> Calendar:

@@ -10,11 +10,12 @@ from operator import attrgetter
 from duetime.errors import CalendarNotFound, InvalidInput
 from duetime.model import landings, runs
 from duetime.model.calendars import Calendar
+from duetime.model.landings import FOREVER
 from duetime.model.options import IfClosed, Precision
 from duetime.model.outcome import CLOSED, Reply, Result
 from duetime.model.placement import Placement
 from duetime.model.series import Series
-from duetime.model.spans import Span
+from duetime.model.spans import Span, Spans
 from duetime.model.state import Closure, Landing, PendingRun, RunKind, TaskState
 from duetime.model.status import Status
 from duetime.model.times import DAY, wall_time
@@ -42,8 +43,10 @@ def after_edit(task: TaskState, before: TaskState | None, now: int) -> TaskState
     if (placement := task.placement) is None:
         raise InvalidInput(str(CalendarNotFound(name)))
     calendar = placement.times.calendar
-    if calendar.timezone is None and task.spec.one_off and task.spec.one_off.timezone is None:
-        raise InvalidInput(f"The calendar {name!r} uses the task's zone, and at has only an offset. Set timezone.")
+    if calendar.timezone is None and (task.timing.timezone is None or task.spec.has_only_an_offset):
+        raise InvalidInput(
+            f"The calendar {name!r} uses the task's zone, and its time has only an offset. Set timezone."
+        )
     if _outlasts_holidays(placement, task.ticket.due):
         raise InvalidInput(holidays_end(calendar))
     return placed(_begun(task, now) if is_new else task, now)
@@ -99,6 +102,18 @@ def moved_from(task: TaskState) -> int | None:
     return None if asked <= task.due <= task.ticket.due else asked
 
 
+def counting_early(task: TaskState, following: Spans, until: int, now: int) -> TaskState:
+    """Note the occurrences that land by then, although their own times are still to come."""
+    if (placement := task.placement) is None or placement.if_closed is IfClosed.NEXT:
+        return task
+    early = _unexpired((*task.progress.counted_early, *landings.within(following, placement, until=until)), now)
+    return replace(task, progress=replace(task.progress, counted_early=landings.joined(early)[:MAX_SPANS_KEPT_APART]))
+
+
+def _unexpired(spans: Spans, now: int) -> Spans:
+    return tuple(ahead for span in spans if (ahead := span.past(now)).first() is not None)
+
+
 def _outlasts_holidays(placement: Placement, at: int) -> bool:
     known_until = placement.times.calendar.holidays.known_until
     return known_until is not None and wall_time(at, placement.times.zone).date() > known_until
@@ -143,21 +158,40 @@ def _landed(task: TaskState, run: PendingRun, placement: Placement, now: int) ->
             run, landing=Landing(min(placement.landing(asked_for(task, run)), run.fire_at), "", run.ticket.due)
         )
     if task.series and not run.rescheduled:
+        task, run = _with_reopened(task, run, placement, now)
         task, run = _with_fewer_spans(task, _first_to_land(task, run, placement, now), placement, now)
     asked = asked_for(task, run)
-    if run.rescheduled and (placement.if_closed is IfClosed.SKIP or placement.times.is_open(asked)):
+    if run.rescheduled and asked <= now:
+        at = asked
+    elif run.rescheduled and (placement.if_closed is IfClosed.SKIP or placement.times.is_open(asked)):
         at = placement.forwards(asked)
     else:
         at = placement.landing(asked)
     if at < min(run.due, now) and (placement.times.is_open(at) or run.due <= now):
-        # It is too late to go back there.
-        at = run.due if run.due <= now else now if placement.times.is_open(now) else placement.forwards(max(asked, now))
+        at = run.due if run.due <= now else _in_place_of_the_past(asked, placement, now)
     landed = replace(run, landing=Landing(at, placement.fingerprint, run.ticket.due))
     if at == run.due:
         return task, landed
     # A run that was moved back may be a minute from the closing, and only the exact timer is sure to meet that.
     timer = Precision.EXACT if at <= now or at < asked else task.options.precision
     return task, replace(landed, fire_at=at, timer=timer, closure=None)
+
+
+def _in_place_of_the_past(asked: int, placement: Placement, now: int) -> int:
+    if not placement.times.is_open(now) and (later := placement.forwards(asked)) > now:
+        return later
+    return placement.soonest(now)
+
+
+def _with_reopened(task: TaskState, run: PendingRun, placement: Placement, now: int) -> tuple[TaskState, PendingRun]:
+    """Occurrences that were counted ahead of their times are owed again, if the calendar now lets them run."""
+    if not (run.landing and (early := _unexpired(task.progress.counted_early, now))):
+        return task, run
+    reopened = landings.within(early, placement, after=now)
+    still_counted, count = landings.without(early, placement, FOREVER, after=now)
+    task = replace(task, progress=replace(task.progress, counted_early=_unexpired(still_counted, now)))
+    following = sorted((*reopened, *runs.ahead(task, run)), key=lambda each: (each.until is None, each.after))
+    return runs.counted(task, skipped=-count), runs.followed_by(run, tuple(following))
 
 
 def _first_to_land(task: TaskState, run: PendingRun, placement: Placement, now: int) -> PendingRun:
@@ -194,15 +228,27 @@ def _with_fewer_spans(task: TaskState, run: PendingRun, placement: Placement, no
 
 def _at_an_open_time(task: TaskState, run: PendingRun, placement: Placement, now: int) -> PendingRun:
     """A wait is worked out afresh from where it began, so that it follows a change to the calendar either way."""
-    earlier_ms, since = run.closure or Closure()
+    earlier_ms, since, is_overdue = run.closure or Closure()
     wanted = run.fire_at if since is None else since
-    at = max(placement.forwards(wanted), min(run.fire_at, now))
-    if at <= now and not placement.times.is_open(now):  # It is late, and has missed that opening too.
-        earlier_ms, wanted, at = earlier_ms + at - wanted, now, placement.forwards(now)
+    if since is None:
+        is_overdue = wanted <= now and (run.started or run.rescheduled or wanted != run.due)
+    if placement.times.is_open(wanted):
+        at = wanted
+    else:
+        at = placement.soonest(wanted) if is_overdue else placement.forwards(wanted)
+    if at < now < run.fire_at:  # A change has opened the calendar, and its wait is over.
+        at = placement.soonest(now)
+        closure = Closure(earlier_ms + now - wanted, now, True)
+        if placement.times.is_open(now):
+            closure = Closure(earlier_ms + at - wanted)
+        return replace(run, fire_at=at, timer=Precision.EXACT, closure=closure)
+    if (at := max(at, min(run.fire_at, now))) <= now and not placement.times.is_open(now):
+        # It is late, and has missed that opening too.
+        earlier_ms, wanted, is_overdue, at = earlier_ms + at - wanted, now, True, placement.soonest(now)
     if at > max(wanted, now) and not run.kind.extra:
         # The occurrences behind it cannot pass it, so it must not wait for longer than they do.
-        following = landings.first(runs.ahead(task, run), placement, max(wanted, now - 1))
-        at = following.at if following and following.at < at and placement.times.is_open(following.at) else at
+        following = landings.first_open(runs.ahead(task, run), placement, max(wanted, now - 1))
+        at = min(at, following.at) if following else at
     if at == run.fire_at:
         return run
-    return replace(run, fire_at=at, timer=Precision.EXACT, closure=Closure(earlier_ms, wanted))
+    return replace(run, fire_at=at, timer=Precision.EXACT, closure=Closure(earlier_ms, wanted, is_overdue))

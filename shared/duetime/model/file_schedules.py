@@ -58,7 +58,7 @@ def kept(task: TaskState | None, name: str, plan: Plan, applied: Digests | None,
     elif not task.status.finished:
         if task.spec.request_digest == plan.digest:
             return None
-        return edits.update(task, plan.spec_for(name, task.series.start if task.series else now), now)
+        return edits.update(task, plan.spec_continuing(task, task.series.start if task.series else now, now), now)
     elif same_timing and task.status is Status.CANCELLED:
         if spec.series.max_runs:
             return None

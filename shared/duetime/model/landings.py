@@ -6,12 +6,17 @@ an occurrence lands at its own time.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from duetime.model.placement import Placement
 from duetime.model.spans import Span, Spans
+
+FOREVER = 10**18
+# A series whose occurrences fall in so many closures in a row is taken to have no open one.
+MAX_CLOSED_STRETCHES = 100
 
 
 class Landed(NamedTuple):
@@ -60,6 +65,21 @@ def first(spans: Spans, placement: Placement | None, after: int = -1) -> Landed 
     return best
 
 
+def first_open(spans: Spans, placement: Placement | None, after: int) -> Landed | None:
+    """The same, but passing over the occurrences that a calendar will skip."""
+    for _ in range(MAX_CLOSED_STRETCHES):
+        if not ((landed := first(spans, placement, after)) and placement) or placement.times.is_open(landed.at):
+            return landed
+        after = placement.times.next_open(landed.at).opens - 1
+    return None
+
+
+def within(spans: Spans, placement: Placement, *, after: int = -1, until: int = FOREVER) -> Spans:
+    """The occurrences that land in (after, until]."""
+    ranges = ((span, each) for span in spans for each in _ranges(span, placement, after, until))
+    return tuple(split(span.past(start), end, end)[0] for span, (start, end) in ranges)
+
+
 def without(spans: Spans, placement: Placement | None, until: int, after: int = -1) -> tuple[Spans, int]:
     """The spans less the occurrences that land in (after, until], and how many those are."""
     kept, count = list[Span](), 0
@@ -86,15 +106,24 @@ def _stretches(span: Span, placement: Placement) -> Iterator[Stretch]:
 
 
 def _ranges(span: Span, placement: Placement, after: int, until: int) -> list[tuple[int, int]]:
-    """Neighbours are joined, so that a long outage is counted in one walk."""
+    """Neighbours with no occurrence between them are joined, so that a long outage is counted in one walk."""
     ranges: list[tuple[int, int]] = []
-    follows_on = False
     for stretch in _stretches(span, placement):
         if stretch.earliest_landing > until:
             break
         start, end = stretch.landed_by(after), stretch.landed_by(until)
         if start < end:
-            joins = follows_on and start < stretch.times[0]
+            joins = ranges and Span(span.series, ranges[-1][1], start).first() is None
             ranges.append((ranges.pop()[0] if joins else start, end))
-        follows_on = start < end == stretch.times[-1]
     return ranges
+
+
+def joined(spans: Iterable[Span]) -> Spans:
+    """These finite spans in order, with neighbours made one."""
+    found: list[Span] = []
+    for span in sorted(spans, key=attrgetter("after")):
+        last = found[-1] if found and found[-1].series == span.series else None
+        if last and Span(span.series, last.until or 0, span.after).first() is None:
+            span = replace(found.pop(), until=span.until)
+        found.append(span)
+    return tuple(found)

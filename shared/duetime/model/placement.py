@@ -35,8 +35,11 @@ class Placement(NamedTuple):
         """An open time stays as it is."""
         if self.times.is_open(instant):
             return instant
-        later = self.times.same_time_on_open_day(instant, ONE_DAY) or instant
-        return self._spread_from(max(later, self.times.next_open(later).opens))
+        return self.soonest(self.times.same_time_on_open_day(instant, ONE_DAY) or instant)
+
+    def soonest(self, instant: int) -> int:
+        """The first open time from then on, with the spread."""
+        return self._spread_from(max(instant, self.times.next_open(instant).opens))
 
     def earliest_landing_from(self, unspread: int) -> int:
         """Neither this time nor any later one lands before this."""

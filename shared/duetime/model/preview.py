@@ -55,8 +55,6 @@ def preview(plan: Plan, calendar: Calendar | None, now: int, count: int, *, excl
         raise InvalidInput(f"{plan.request.cron or iso(plan.at)!r} never fires after {iso(now)}. Check its dates.")
     plan = replace(plan, spec=plan.spec_for(task_id, now))
     task = replace(plan.state(task_id, "", first if plan.spec.series else now), calendar=calendar)
-    timing = task.series or task.spec.one_off
-    timezone = (timing and timing.timezone) or plan.request.timezone or "UTC"
     steps = forecast.steps(closures.after_edit(task, None, first), now)
     runs, ends_with = list[PreviewedRun](), None
     while len(runs) < count and not ends_with:
@@ -72,4 +70,4 @@ def preview(plan: Plan, calendar: Calendar | None, now: int, count: int, *, excl
             runs.append(
                 PreviewedRun(at=to_datetime(step.at), moved_from=asked, merged=step.skipped, skipped_before=skipped)
             )
-    return Preview(words=in_words(task, timezone), timezone=timezone, runs=runs, ends_with=ends_with)
+    return Preview(words=in_words(task), timezone=task.timing.timezone or "UTC", runs=runs, ends_with=ends_with)

@@ -11,10 +11,11 @@ from duetime.model.series import Missed, Series
 from duetime.model.spans import Spans
 from duetime.model.state import PendingRun, RunKind, TaskState, Ticket
 from duetime.model.status import Change
-from duetime.model.times import MINUTE, iso, millis
+from duetime.model.times import HOUR, MINUTE, iso, millis
 
 # An occurrence that is later than this counts as missed, unless its precision is `ttl`.
 MISSED_AFTER_MS = 5 * MINUTE
+SKIPPED_AHEAD_MS = 12 * HOUR
 
 
 def reply_in_place_of_sending(task: TaskState, at: int) -> Reply | None:
@@ -27,7 +28,7 @@ def too_late(task: TaskState, at: int) -> Reply | None:
         return Reply(Result.EXPIRED, f"Expired: it could not be delivered by {iso(expiry)}.")
     if not (task.series and task.series.missed is Missed.SKIP):
         return None
-    following = landings.first(runs.ahead(task, run := runs.present(task)), task.placement, task.due)
+    following = landings.first_open(runs.ahead(task, run := runs.present(task)), task.placement, task.due)
     overtaken = following is not None and following.at <= at
     if not run.started:
         is_missed = task.options.precision is not Precision.TTL and task.lateness(at) > MISSED_AFTER_MS
@@ -80,7 +81,7 @@ def retry_time(task: TaskState, outcome: Outcome) -> int | None:
         return None
     if task.series and task.series.missed is not Missed.ALL and not task.progress.kind.extra:
         # An occurrence gives way to the next one rather than hold the series up.
-        following = landings.first(runs.ahead(task, runs.present(task)), placement, max(task.due, outcome.started))
+        following = landings.first_open(runs.ahead(task, runs.present(task)), placement, max(task.due, outcome.started))
         if following is not None and sent_at >= following.at and runs.has_runs_left(runs.counted(task, runs=1)):
             return None
     return at
@@ -163,10 +164,11 @@ def _after_occurrence(
 
 
 def _after_closed_occurrence(task: TaskState, run: PendingRun, now: int) -> tuple[TaskState, PendingRun | None, bool]:
-    """It stands in for the other closed times that have passed, but for no open one."""
-    placement = task.placement
-    until = min(now, placement.times.next_open(run.due).opens - 1) if placement else run.due
-    following, covered = landings.without(runs.ahead(task, run), placement, until, after=run.due - 1)
+    """It stands in for the closed times of the next hours too, so that a frequent series costs little while closed."""
+    placement, following = task.placement, runs.ahead(task, run)
+    until = min(now + SKIPPED_AHEAD_MS, placement.times.next_open(run.due).opens - 1) if placement else run.due
+    task = closures.counting_early(task, following, until, now)
+    following, covered = landings.without(following, placement, until, after=run.due - 1)
     task = runs.counted(task, skipped=1 + covered)
     return task, runs.successor(task, run, following, now) if runs.has_runs_left(task) else None, False
 
@@ -176,6 +178,7 @@ def _skipping_covered(task: TaskState, series: Series, run: PendingRun, until: i
     *backlog, schedule = following = runs.ahead(task, run)
     if run.kind is RunKind.FOLLOW_UP:
         return task, following  # What passed while the series waited for it is missed, and `missed` decides.
+    task = closures.counting_early(task, following, run.due, max(until, run.due))
     if series.missed is Missed.ALL:  # A run that was moved later stands in for those that it passed.
         owed, merged = runs.without_same_landing(task, run, tuple(backlog))
         rest, passed = landings.without((schedule,), task.placement, run.due)

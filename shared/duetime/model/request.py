@@ -1,6 +1,5 @@
 """A request to schedule a task: the one validation behind the client, the API, imports and plain rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import Enum
@@ -10,15 +9,25 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field
 
 from duetime.errors import InvalidInput
-from duetime.model.cron_spellings import names_its_zone, read_expression
+from duetime.model.cron_spellings import read_expression
 from duetime.model.digest import digest, stable_number
 from duetime.model.options import IfClosed, Name, Options, Time, ZoneName
-from duetime.model.payload import SORTED_JSON, JsonText, canonical, payload_text
+from duetime.model.payload import SORTED_JSON, canonical, payload_text
 from duetime.model.rule_text import on_whole_minutes, read_rule
 from duetime.model.series import Missed, Series, one_off_instant, rate_interval
 from duetime.model.state import Arming, OneOff, Origin, Spec, TaskState, Ticket
 from duetime.model.status import Change
-from duetime.model.times import DAY, Duration, format_duration, iso, millis, named_instant, parse_zone, zone_of_time
+from duetime.model.times import (
+    DAY,
+    Duration,
+    first_instant,
+    iso,
+    millis,
+    named_instant,
+    parse_zone,
+    wall_time,
+    zone_of_time,
+)
 
 MAX_PAST_MS = DAY
 TIMINGS = ("at", "after", "cron", "every", "rrule")
@@ -81,7 +90,7 @@ NOT_UPDATED = {
     "replace": "Use schedule for that.",
     "paused": "Use pause or resume.",
 }
-_ASKED = attrgetter("target", "options", "series", "one_off")
+_ASKED = attrgetter("target", "options", "series")
 _KEPT = tuple(Options.model_fields)
 _NO_OPTIONS = Options()
 _DIGESTED = {"target", "after", "spread", *_KEPT} - {"target_options"}
@@ -103,17 +112,26 @@ class Plan:
         """A series starts at `start` unless the request says otherwise."""
         spread = millis(self.request.spread) if self.request.spread else 0
         if series := self.spec.series:
-            series = replace(series.starting(series.start or start), spread=spread, offset=self._offset(task_id))
+            series = replace(series.starting(start), spread=spread, offset=self._offset(task_id))
             return replace(self.spec, series=series)
-        if one_off := self.spec.one_off:
+        if (one_off := self.spec.one_off) and self.request.calendar:
             return replace(self.spec, one_off=replace(one_off, spread=spread, offset=self._offset(task_id)))
         return self.spec
+
+    def spec_continuing(self, task: TaskState, start: int, now: int) -> Spec:
+        """The spec for an update. A new rule that has no start begins now, and an old one keeps its local start."""
+        old, new = task.series, self.spec.series
+        if old and new and new.rrule:
+            start = now if old.rrule != new.rrule else old.start
+            if old.rrule == new.rrule and old.timezone != new.timezone:
+                start = first_instant(wall_time(start, parse_zone(old.timezone)), parse_zone(new.timezone))
+        return self.spec_for(task.id, start)
 
     def describes(self, task: TaskState) -> bool:
         """Whether the request asks for what the task now is, as it does after a matching update."""
         spec = self.spec_for(task.id, task.series.start if task.series else 0)
         on_time = spec.series or (self.at is not None and self.at + self._offset(task.id) == task.ticket.due)
-        same = _ASKED(spec) == _ASKED(task.spec)
+        same = _ASKED(spec) == _ASKED(task.spec) and (spec.one_off == task.spec.one_off or not spec.options.calendar)
         return bool(on_time) and same and canonical(spec.payload) == canonical(task.spec.payload)
 
     def state(self, task_id: str, generation: str, now: int) -> TaskState:
@@ -146,58 +164,6 @@ def spread_offset(spread_ms: int, task_id: str) -> int:
     return stable_number(spread_ms, "spread", task_id)
 
 
-def request_of(task: TaskState) -> dict[str, Any]:
-    """The options that would ask for this task as it is now. With no calendar, a one-off's time includes its spread."""
-    series, when = task.series, _one_off_options(task)
-    asked = {"id": task.id, "target": task.spec.target, "payload": JsonText(task.spec.payload)}
-    options = task.options.model_dump(mode="json", exclude_defaults=True) if task.options.model_fields_set else {}
-    return asked | (_series_options(series) if series else when) | options
-
-
-def changed_request(task: TaskState, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A new `at`, `after`, `cron`, `every` or `rrule` takes the place of whichever the task has."""
-    asked = request_of(task)
-    if changes.get("calendar", True) is None:
-        asked.pop("if_closed", None)
-    if changes.keys().isdisjoint(TIMINGS):
-        has_calendar = changes.get("calendar", task.options.calendar)
-        if task.series is None and (
-            unused := changes.keys() & ({"spread"} if has_calendar else {"spread", "timezone"})
-        ):
-            raise InvalidInput(f"A one-off task has no {unused.pop()} of its own. Give it together with at or after.")
-        return {**asked, "allow_past": True, **changes}
-    replaced, rule = [*TIMINGS], str(changes.get("rrule") or "").upper()
-    if names_its_zone(changes.get("cron")) or "TZID=" in rule:
-        replaced.append("timezone")
-    # A series that was given no start began as it was made, and a rule must not take its minutes from that.
-    if "DTSTART" in rule or (rule and task.series and task.series.start == task.origin.created_at):
-        replaced.append("start")
-    return {name: value for name, value in asked.items() if name not in replaced} | dict(changes)
-
-
-def _one_off_options(task: TaskState) -> dict[str, Any]:
-    if (one_off := task.spec.one_off) is None:
-        return {"at": iso(task.ticket.due)}
-    spread = {"spread": format_duration(timedelta(milliseconds=one_off.spread))} if one_off.spread else {}
-    zone = {"timezone": one_off.timezone} if one_off.timezone else {}
-    return {"at": iso(task.ticket.due - one_off.offset)} | zone | spread
-
-
-def _series_options(series: Series) -> dict[str, Any]:
-    lengths = {"every": series.every, "spread": series.spread}
-    options = {
-        "cron": series.cron,
-        "rrule": series.rrule,
-        **{name: format_duration(timedelta(milliseconds=length)) for name, length in lengths.items() if length},
-        "timezone": series.timezone,
-        "start": iso(series.start),
-        "end": None if series.end is None else iso(series.end),
-        "max_runs": series.max_runs,
-        "missed": None if series.missed is Missed.ONCE else series.missed.value,
-    }
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def check_recent(due: int, now: int) -> int:
     if due < now - MAX_PAST_MS:
         raise InvalidInput(
@@ -219,6 +185,9 @@ def make_plan(request: Request) -> Plan:
         raise InvalidInput("if_closed says what a calendar does, and there is none. Give calendar too.")
     if request.timezone is not None:
         parse_zone(request.timezone)
+    zone = request.timezone or zone_of_time(request.at or (request.start if request.calendar else None))
+    if request.calendar and request.start is not None and zone != "UTC":
+        request = request.model_copy(update={"timezone": zone})
     if request.expires_after is not None and not request.expires_after:
         raise InvalidInput("expires_after is 0, so the task could never run. Give a longer time, or none.")
     expression = request.cron
@@ -233,16 +202,16 @@ def make_plan(request: Request) -> Plan:
     payload = payload_text(request.payload)
     kept = {name: getattr(request, name) for name in request.model_fields_set.intersection(_KEPT)}
     options = Options(**kept) if kept else _NO_OPTIONS
-    one_off = (
-        OneOff(timezone=request.timezone or zone_of_time(request.at)) if request.calendar and series is None else None
-    )
+    # A one-off task keeps its zone even with no calendar, because an update may give it one.
+    one_off = OneOff(timezone=zone) if series is None and (request.calendar or zone != "UTC") else None
     spec = Spec(
         target=request.target,
         payload=payload,
         options=options,
         series=series,
         one_off=one_off,
-        request_digest=_digest(request, payload, [at, one_off.timezone] if one_off else at, series),
+        has_only_an_offset=bool(series) and zone is None,
+        request_digest=_digest(request, payload, [at, zone] if request.calendar else at, series),
     )
     return Plan(request, spec, at)
 

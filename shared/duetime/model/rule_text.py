@@ -26,7 +26,7 @@ _NUMBERS = {
     "BYSETPOS": ("positions", -366, 366),
 }
 _PARTS = ("FREQ", "INTERVAL", "COUNT", "UNTIL", "BYDAY", "WKST", *_NUMBERS)
-_PROPERTY = re.compile(r"\b(RRULE|DTSTART|EXDATE|RDATE|EXRULE)((?:;[A-Z]+=[^;:\s]+)*):", re.IGNORECASE)
+_PROPERTY = re.compile(r"\b(RRULE|DTSTART|EXDATE|RDATE|EXRULE)((?:;[A-Z]+=[^;:\n]+)*):", re.IGNORECASE)
 _TIME = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:T(\d\d):?(\d\d):?(\d\d)?(Z)?)?", re.ASCII)
 _WEEKDAY = re.compile(rf"([+-]?[1-9]\d?)?({'|'.join(DAYS)})", re.ASCII)
 

@@ -37,6 +37,7 @@ class Series:
     every: int | None = None
     rrule: str | None = None
     last_counted: int | None = None  # The rule's COUNT is used up at this firing.
+    starts_unasked: bool = False  # The rule was given no start, and began when it was given.
     timezone: str = "UTC"
     end: int | None = None
     max_runs: int | None = None
@@ -58,10 +59,13 @@ class Series:
         """The same firings, and those before `start` too. A rule has none, since it follows from its start."""
         return self if self.rrule else replace(self, start=self.start % self.every if self.every else 0)
 
-    def starting(self, start: int) -> "Series":
+    def starting(self, default: int) -> "Series":
         """A rule's COUNT is worked out once, here, so that no later firing needs a walk from the start."""
-        last = recurrence(self.rrule, start, self.timezone).last_counted() if self.rrule else None
-        return replace(self, start=start, last_counted=last)
+        start = self.start or default
+        if self.rrule is None:
+            return replace(self, start=start)
+        last = recurrence(self.rrule, start, self.timezone).last_counted()
+        return replace(self, start=start, last_counted=last, starts_unasked=not self.start)
 
     def first_from(self, instant: int) -> int | None:
         """The first firing whose unspread time is at or after the instant."""

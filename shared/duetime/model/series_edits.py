@@ -76,6 +76,8 @@ def with_series(task: TaskState, series: Series, now: int) -> TaskState:
     run = next((run for run in owed if not run.kind.extra), None)
     extra = [run for run in owed if run.kind.extra]
     before, task = task, replace(task, spec=replace(task.spec, series=series))
+    if task.progress.counted_early and not (same and series.end == (before.series or series).end):
+        task = replace(task, progress=replace(task.progress, counted_early=()))
     if run is None:
         nothing = PendingRun(ticket=Ticket(0, task.ticket.generation), fire_at=0)
         # Unless max_runs ended it, every occurrence of the old schedule has been dealt with.
@@ -131,10 +133,12 @@ def succeeding(task: TaskState, previous: TaskState | None, now: int) -> TaskSta
     progress = replace(task.progress, failure_key=previous.progress.failure_key)
     task = replace(task, progress=progress, failed_runs=previous.failed_runs)
     for run in runs.pending(previous):
-        if run.started or run.due < now:
+        if run.started or min(run.due, run.ticket.due) < now:
             task = runs.counted(task, skipped=1)
             task = _withdrawing(task, run, skipped=-1)
-        task = runs.counted(task, skipped=landings.without(runs.ahead(previous, run), previous.placement, now - 1)[1])
+        # A calendar may hold back an occurrence whose own time has passed.
+        rest, landed = landings.without(runs.ahead(previous, run), previous.placement, now - 1)
+        task = runs.counted(task, skipped=landed + landings.without(rest, None, now - 1)[1])
     return task
 
 

@@ -76,6 +76,7 @@ class Spec:
     options: Options = field(default_factory=Options)
     series: Series | None = None
     one_off: OneOff | None = None
+    has_only_an_offset: bool = field(default=False, compare=False)  # Its series' start names no zone. It is not stored.
     request_digest: str = ""  # A repeat of the request is recognised by this.
 
 
@@ -123,6 +124,7 @@ class Closure(NamedTuple):
 
     earlier_ms: int = 0  # Its earlier waits took this long.
     since: int | None = None  # It would have fired then, but for its present wait.
+    is_overdue: bool = False  # It was to go at once, so it goes at the opening and keeps no time of day.
 
     def waited_ms(self, fire_at: int) -> int:
         return self.earlier_ms + (0 if self.since is None else max(0, fire_at - self.since))
@@ -186,6 +188,7 @@ class Progress:
     rescheduled: bool = False  # A user chose the ticket's time, so it holds no spread.
     landing: Landing | None = None
     closure: Closure | None = None
+    counted_early: Spans = ()  # A closure has had these counted as skipped ahead of their times. It may yet be undone.
     waiting: tuple[PendingRun, ...] = ()
     runs: int = 0
     skipped: int = 0
@@ -246,10 +249,14 @@ class TaskState:
         return self.progress.closure.waited_ms(self.arming.fire_at) if self.progress.closure else 0
 
     @property
+    def timing(self) -> Series | OneOff:
+        return self.series or self.spec.one_off or OneOff()
+
+    @property
     def placement(self) -> Placement | None:
         if self.calendar is None:
             return None
-        timing = self.series or self.spec.one_off or OneOff()
+        timing = self.timing
         times = OpenTimes(self.calendar, parse_zone(self.calendar.timezone or timing.timezone or "UTC"))
         return Placement(times, self.options.if_closed, timing.spread, timing.offset)
 

@@ -181,6 +181,8 @@ def wall_time(instant: int, zone: ZoneInfo) -> datetime:
 
 def zone_of_time(value: object) -> str | None:
     """The zone in which a time was given: UTC if it names none, and None if it has only an offset from UTC."""
+    if isinstance(value, str) and value.endswith("Z"):  # This spares most rows of an import a second parse.
+        return "UTC"
     with suppress(InvalidInput):
         moment = _parse_text(value.strip()) if isinstance(value, str) else value
         if isinstance(moment, datetime) and moment.tzinfo:

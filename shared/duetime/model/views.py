@@ -71,6 +71,7 @@ class _TaskHeading(View):
 class Task(Options, _TaskHeading):
     model_config = ConfigDict(defer_build=True, json_schema_serialization_defaults_required=True)
 
+    timezone: str | None = Field(description="The zone that it was given. Null if its time had only an offset.")
     attempt: int = Field(description="The number of the next attempt, or of the last once finished.")
     next_attempt_at: Timestamp | None
     moved_from: Timestamp | None = Field(description="The closed time from which its calendar moved `due_at`.")
@@ -97,6 +98,7 @@ class Task(Options, _TaskHeading):
             due_at=to_datetime(task.due),
             run_id=task.run_id,
             **vars(task.options) | {"target_options": masked(task.options.target_options)},
+            timezone=task.timing.timezone,
             attempt=task.ticket.attempt,
             next_attempt_at=_moment(task.arming.fire_at if scheduled else None),
             moved_from=_moment(moved_from(task)),

@@ -30,14 +30,13 @@ _IF_CLOSED = {
 }
 
 
-def in_words(task: TaskState, timezone: str) -> str:
-    """`timezone` is the one in which to give a one-off task's time."""
-    timing = task.series or task.spec.one_off
+def in_words(task: TaskState) -> str:
+    timing, timezone = task.timing, task.timing.timezone or "UTC"
     if task.series:
         sentences = [_series(task.series, task.origin.created_at)]
     else:
         sentences = [f"Once, on {_moment(asked_for(task, present(task)), timezone)} ({timezone})"]
-    if timing and timing.spread:
+    if timing.spread:
         sentences.append(f"Each run is delayed by up to {_length(timing.spread)}")
     if name := task.options.calendar:
         sentences.append(f"A time that the calendar {name} closes {_IF_CLOSED[task.options.if_closed]}")
@@ -89,9 +88,10 @@ def _rule(its: Recurrence, timezone: str) -> list[str]:
     rule, days, period = its.rule, its.days, _PERIODS[its.rule.frequency]
     words = "Every " + {1: period, 2: f"other {period}"}.get(rule.interval, f"{rule.interval} {period}s")
     months = days.months if 0 < len(days.months) < 12 else ()
+    month = "every month" if rule.frequency == "YEARLY" and not months else "the month"
     conditions = [
         _weekdays(days.weekdays) if rule.weekdays or rule.frequency != "DAILY" else "",
-        days.month_days and f"the {_listed(map(_place, _last_ones_last(days.month_days)))} day of the month",
+        days.month_days and f"the {_listed(map(_place, _last_ones_last(days.month_days)))} day of {month}",
         days.year_days and f"the {_listed(map(_place, _last_ones_last(days.year_days)))} day of the year",
     ]
     if stated := " when it is ".join(condition for condition in conditions if isinstance(condition, str) and condition):

@@ -11,7 +11,7 @@ from duetime.storage.store import Store
 class FileSchedules:
     """The schedules that duetime.toml has had. Each is listed before its task is written, at first with None."""
 
-    version: str = ""  # The tasks are all in step with this version of the file.
+    version: str = ""  # The tasks and calendars are all in step with this version of the file.
     applied: dict[str, tuple[str, str] | None] = field(default_factory=dict)  # These digest its timing and all of it.
 
 
@@ -19,7 +19,6 @@ class FileSchedules:
 class FileCalendars:
     """The calendars that duetime.toml has put, each with a digest of its entry."""
 
-    version: str = ""
     applied: dict[str, str] = field(default_factory=dict)
 
 

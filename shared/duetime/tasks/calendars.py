@@ -27,6 +27,7 @@ from duetime.storage.store import Store
 from duetime.tasks.editor import OUTAGE_WAIT_MS, Applied, Edit, Editor
 
 MAX_PAGE_CALENDARS = 1000
+MAX_NAMED_TASKS = 5
 # A task this near its time may be in an executor's hands, and an executor looks at the calendar itself.
 LEFT_TO_EXECUTOR_MS = 3 * SECOND
 
@@ -40,17 +41,17 @@ def calendar_of(name: str, request: CalendarRequest, now: int) -> Calendar:
 
 def put(store: Store, name: str, fields: Mapping[str, Any]) -> CalendarInfo:
     calendar = calendar_of(name, validate(CalendarRequest, fields), store.host.now())
-    return _change(store, name, lambda _: calendar)
+    return change(store, name, lambda _: calendar)
 
 
 def close(store: Store, name: str, fields: Mapping[str, Any]) -> CalendarInfo:
     dates = read_dates(validate(CalendarDates, fields).dates)
-    return _change(store, name, lambda before: with_closed(_existing(name, before).calendar, dates))
+    return change(store, name, lambda before: with_closed(_existing(name, before).calendar, dates))
 
 
 def open_(store: Store, name: str, fields: Mapping[str, Any]) -> CalendarInfo:
     dates = read_dates(validate(CalendarDates, fields).dates)
-    return _change(store, name, lambda before: with_open(_existing(name, before).calendar, dates))
+    return change(store, name, lambda before: with_open(_existing(name, before).calendar, dates))
 
 
 def get(store: Store, name: str) -> CalendarInfo:
@@ -69,15 +70,18 @@ def page(store: Store, limit: int, cursor: str | None) -> CalendarPage:
 
 
 def delete(store: Store, name: str) -> bool:
-    if user := next((row for rows in store.listing.rows_on_calendar(check_calendar_name(name)) for row in rows), None):
+    if rows := next(filter(None, store.listing.rows_on_calendar(check_calendar_name(name))), None):
+        named = ", ".join(repr(row.id) for row in rows[:MAX_NAMED_TASKS]) + " and others" * (
+            len(rows) > MAX_NAMED_TASKS
+        )
         raise CalendarInUse(
-            f"The calendar {name!r} is in use by the task {user.id!r}, and perhaps by others. Cancel its tasks, or "
+            f"The calendar {name!r} is in use by the task{'s' * (len(rows) > 1)} {named}. Cancel its tasks, or "
             "update them to another calendar or to none."
         )
     return store.calendars.delete(name)
 
 
-def _change(store: Store, name: str, decide: Callable[[StoredCalendar | None], Calendar]) -> CalendarInfo:
+def change(store: Store, name: str, decide: Callable[[StoredCalendar | None], Calendar]) -> CalendarInfo:
     """A call that was cut short is finished by a repeat of it."""
     now, seen = store.host.now(), list[tuple[StoredCalendar, bool]]()
 

@@ -12,7 +12,8 @@ from duetime.model.options import check_name
 from duetime.model.outcome import Result
 from duetime.model.plain_edits import despite_refusal
 from duetime.model.redaction import unmasked
-from duetime.model.request import NOT_UPDATED, TIMINGS, Request, changed_request, check_recent, first_firing
+from duetime.model.request import NOT_UPDATED, TIMINGS, Request, check_recent, first_firing
+from duetime.model.restating import changed_request
 from duetime.model.runs import is_retrying, pending
 from duetime.model.state import TaskState, Ticket
 from duetime.model.status import Status
@@ -87,10 +88,10 @@ def update(store: Store, task_id: str, changes: Mapping[str, Any], check: CheckR
         plan = check(asked | {"target_options": unmasked(asked.get("target_options"), task.options.target_options)})
         if plan.spec.target != task.spec.target:
             require_endpoint(store, plan)
-        spec = replace(plan.spec_for(task.id, task.origin.created_at), request_digest=task.spec.request_digest)
+        spec = replace(plan.spec_continuing(task, task.origin.created_at, now), request_digest=task.spec.request_digest)
         if (spec.series is None) != (task.series is None):
             raise InvalidInput("update cannot turn a one-off task into a series, or back. Schedule it with replace.")
-        if task.spec.one_off and spec.one_off and changes.keys().isdisjoint({"timezone", *TIMINGS}):
+        if task.spec.one_off and changes.keys().isdisjoint({"timezone", *TIMINGS}):
             spec = replace(spec, one_off=task.spec.one_off)
         if spec.series and spec.series != task.series:
             first_firing(spec.series, spec.series.start)  # A schedule that never fires is a mistake.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from duetime.config.schedules import Entries, version_of
+from duetime.config.schedules import Entries
 from duetime.config.settings import Settings
 from duetime.errors import DuetimeError, InvalidInput, TaskConflict
 from duetime.model import file_schedules
@@ -38,7 +38,8 @@ def plan_schedules(entries: Entries, settings: Settings) -> dict[str, Plan]:
     return plans
 
 
-def sync_schedules(store: Store, entries: Entries, *, dry_run: bool = False) -> Synced:
+def sync_schedules(store: Store, entries: Entries, *, version: str = "", dry_run: bool = False) -> Synced:
+    """If all goes well, `version` is noted as that of the file with which the stack is in step."""
     plans, editor, listed = plan_schedules(entries, store.settings), Editor(store), schedules_note(store)
     before = listed.read()
     applied = dict.fromkeys(plans) | before.applied
@@ -64,7 +65,7 @@ def sync_schedules(store: Store, entries: Entries, *, dry_run: bool = False) -> 
             del after[name]
         if change := _change_in(result, in_file=name in plans, is_edited=after.get(name) != applied[name]):
             synced.changes[name] = change
-    outcome = FileSchedules(version="" if synced.problems else version_of(entries), applied=after)
+    outcome = FileSchedules(version="" if synced.problems else version, applied=after)
     if not dry_run and outcome != before:
         listed.save(outcome)
     return synced

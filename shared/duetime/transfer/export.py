@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any, TextIO
 
 from duetime.model.payload import JsonText
-from duetime.model.request import NAMES_IN_ROWS, request_of
+from duetime.model.request import NAMES_IN_ROWS
+from duetime.model.restating import request_of
 from duetime.model.runs import has_runs_left
 from duetime.model.state import TaskState
 from duetime.model.status import Status
