@@ -296,6 +296,13 @@ class TestASeries:
 
         assert (scheduler.get("a").status, counts(scheduler.get("a"))) == ("done", (6, 2))
 
+    def test_a_spread_does_not_decide_whether_a_new_series_owes_a_run(self, stack, scheduler):
+        stack.advance_to("2031-01-06T17:20Z")
+        options = {"cron": "0 20 6 1 *", "calendar": "uk", "if_closed": "previous", "spread": "3h"}
+        scheduler.schedule_many({"target": HOOK, "id": f"{number}"} | options for number in range(9))
+
+        assert len(stack.advance("10m")) == 9
+
     def test_a_frequent_series_costs_little_while_it_is_skipped(self, stack, scheduler):
         period = {"start": "2031-01-10T17:29:50Z", "end": "2031-01-13T09:00:05Z"}
         scheduler.schedule(HOOK, every="5s", calendar="uk", if_closed="skip", id="a", **period)

@@ -63,7 +63,7 @@ def _begun(task: TaskState, now: int) -> TaskState:
     placement, run = task.placement, runs.present(task)
     if not (placement and task.series and placement.if_closed is IfClosed.PREVIOUS):
         return task
-    following, _ = landings.without((Span(task.series, run.ticket.due - 1),), placement, now - 1)
+    following, _ = landings.without((Span(task.series, run.ticket.due - 1),), placement.unspread, now - 1)
     if (first := runs.successor(task, run, following, now)) is None:
         raise InvalidInput("The calendar moves every time of this schedule into the past. Use if_closed next.")
     return runs.with_runs(task, [first], now)

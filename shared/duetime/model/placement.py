@@ -23,6 +23,11 @@ class Placement(NamedTuple):
             self.times.calendar.fingerprint, self.times.zone.key, self.if_closed, self.spread, self.offset, size=4
         )
 
+    @property
+    def unspread(self) -> "Placement":
+        """Whether a run is owed must not depend on a task's place within its spread."""
+        return self._replace(spread=0, offset=0)
+
     def landing(self, unspread: int) -> int:
         """Between two edges of the hours, a later time never lands earlier. A time to be skipped stays closed."""
         if self.times.is_open(unspread):

@@ -117,7 +117,7 @@ def _landed_run_with_series(
     else:
         dealt_with_before = min(span.first() or math.inf for span in ahead)
         going_on = _going_on(before, series, int(min(dealt_with_before, ahead[-1].after + 1)), shift, now)
-        ahead, _ = landings.without((going_on,), task.placement, now)
+        ahead, _ = landings.without((going_on,), task.placement and task.placement.unspread, now)
     if stays:
         return task, runs.followed_by(run, (*past, *ahead))
     if series.max_runs or not any(span.includes(due) for span in ahead):
