@@ -9,10 +9,13 @@ export AWS_DEFAULT_REGION := us-east-1
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
 unexport AWS_PROFILE AWS_SESSION_TOKEN
 
-.PHONY: demo test lint generated pins
+.PHONY: demo console test lint generated pins
 
 demo: .venv/.local
 	@$(BIN)/duetime demo
+
+console: .venv/.local
+	@$(BIN)/duetime console --demo
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2

@@ -9,7 +9,7 @@ from duetime.model.options import Name
 from duetime.model.validation import validate
 from duetime.model.views import Timestamp, View
 from duetime.storage.store import Store
-from duetime.tasks import brakes, bulk
+from duetime.tasks import brakes, bulk, matching
 
 
 class Group(Input):
@@ -50,6 +50,10 @@ def _retry_failed(store: Store, fields: Fields) -> Changed:
     return Changed(**vars(bulk.retry_all(store, filters, dry_run, None)))
 
 
+def change_matching(store: Store, fields: Fields, on_progress: bulk.OnProgress | None = None) -> Changed:
+    return Changed(**vars(matching.change_matching(store, fields, on_progress)))
+
+
 def _brakes(store: Store, fields: Fields) -> BrakesOn:
     validate(Input, fields)
     return BrakesOn(brakes=brakes.applied(store))
@@ -71,6 +75,15 @@ BULK_OPERATIONS = (
     _on_group("resume", bulk.RESUME_ALL),
     _on_group("erase", bulk.ERASE_ALL),
     Operation("retry_failed", "POST", "/retry", "Retry every failed or retrying task", Retries, Changed, _retry_failed),
+    Operation(
+        "change_matching",
+        "POST",
+        "/change",
+        "Change every task that matches",
+        matching.Matching,
+        Changed,
+        change_matching,
+    ),
     Operation("brakes", "GET", "/brakes", "List the brakes that are on", Input, BrakesOn, _brakes),
     Operation("hold", "POST", "/brakes/hold", "Hold deliveries to the targets that match", Brake, BrakesOn, _hold),
     Operation("release", "POST", "/brakes/release", "Lift a brake", Brake, BrakesOn, _release),

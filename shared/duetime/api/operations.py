@@ -40,8 +40,13 @@ class Limit(Input):
     limit: int = Field(default=100, ge=1, le=MAX_PAGE_TASKS)
 
 
-class Listing(Filters, Limit):
+class Effort(Input):
+    max_read: int | None = Field(default=None, ge=1, le=100_000, description="Stop after reading about so many tasks.")
+
+
+class Listing(Filters, Limit, Effort):
     cursor: str | None = Field(default=None, description="From the page before.")
+    latest_first: bool = Field(default=False, description="For a group's tasks, the failed or the retrying.")
 
 
 class Move(Input):
@@ -59,8 +64,9 @@ class Period(Input):
     timezone: ZoneName | None = Field(default=None, description="For times with no zone. By default, the series' own.")
 
 
-class Outlook(Filters, Limit):
+class Outlook(Filters, Limit, Effort):
     within: Duration = Field(default=timedelta(hours=1), description="How far ahead to look.")
+    at_gates: bool = Field(default=True, description="False leaves out the tasks that wait at a gate.")
 
 
 # Its fields only describe the body. Each change is checked together with the task that it applies to.
@@ -132,7 +138,7 @@ def _batch(store: Store, fields: Fields) -> BatchResult:
 
 def _list(store: Store, fields: Fields) -> Page:
     listing = Listing.of(fields)
-    return query.page(store, listing, listing.limit, listing.cursor)
+    return query.page(store, listing, listing.limit, listing.cursor, listing.max_read, listing.latest_first)
 
 
 def _history(store: Store, task_id: str, limit: int) -> History:
@@ -147,13 +153,12 @@ def _update(store: Store, fields: Fields) -> Task:
 
 def _upcoming(store: Store, fields: Fields) -> UpcomingRuns:
     outlook = Outlook.of(fields)
-    runs = upcoming(store, outlook.within, outlook, outlook.limit)
+    runs = upcoming(store, outlook.within, outlook, outlook.limit, outlook.max_read, outlook.at_gates)
     return UpcomingRuns(runs=runs, unseen=runs.unseen)
 
 
 def _status(store: Store, fields: Fields) -> Overview:
-    validate(Input, fields)
-    return overview(store)
+    return overview(store, validate(Effort, fields).max_read)
 
 
 def _prepare(store: Store, fields: Fields) -> Transaction:
@@ -203,7 +208,7 @@ OPERATIONS = (
     _on_task("erase", "POST /tasks/{id}/erase", "Cancel a task and remove its text", change.erase, gives=Cancellation),
     _on_task("backfill", "POST /tasks/{id}/backfill", "Run past occurrences", change.backfill, Period, Backfill),
     Operation("upcoming", "GET", "/upcoming", "List the runs that will be sent", Outlook, UpcomingRuns, _upcoming),
-    Operation("status", "GET", "/status", "Show what is due, waiting and failing", Input, Overview, _status),
+    Operation("status", "GET", "/status", "Show what is due, waiting and failing", Effort, Overview, _status),
     Operation("prepare", "POST", "/prepare", "Get the writes that schedule a task", Request, Transaction, _prepare),
     _on_task(
         "prepare_cancel",

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shlex
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,6 +100,19 @@ class Cli:
         console = Console(stderr=True)
         columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
         return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def until_interrupted() -> Callable[[], None]:
+    """From now on, Ctrl-C and SIGTERM only end the wait that this returns."""
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+
+    def wait() -> None:
+        while not stopping.wait(0.5):
+            pass
+
+    return wait
 
 
 def refuse_group_pattern(cli: Cli, group: str | None) -> None:

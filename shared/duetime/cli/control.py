@@ -14,13 +14,13 @@ from duetime.model.filters import Filters
 from duetime.model.target import WEBHOOK, kinds_matching
 from duetime.model.views import Task
 from duetime.tasks.bulk import BulkReport
+from duetime.tasks.matching import DONE, Matching
 
 Id = Annotated[str | None, typer.Argument(help="One task.")]
 Group = Annotated[str | None, typer.Option(help="The tasks of this group.")]
 Brake = Annotated[str | None, typer.Option(help="The brake on this target; * matches any text.")]
 AllBrake = Annotated[bool, typer.Option("--all", help="The brake on every delivery.")]
 
-_DONE = {"cancel": "Cancelled", "pause": "Paused", "resume": "Resumed", "retry": "Retrying", "erase": "Erased"}
 _CANCELLED = {
     "cancelled": "Cancelled {id}. Nothing more will be delivered.",
     "in_flight": "Cancelled {id}, but a run had begun and may still be delivered.",
@@ -127,6 +127,19 @@ def retry(
         _report(cli, "Retrying", cli.scheduler.retry(id))
 
 
+def each(
+    cli: Cli,
+    change: Annotated[Any, typer.Argument(parser=str, metavar="CHANGE", help=f"One of: {', '.join(DONE)}.")],
+    all: Annotated[bool, typer.Option("--all", help="Every task.")] = False,
+    dry_run: DryRun = False,
+    **given: Annotated[Any, Matching],
+) -> None:
+    filtered = (given.keys() & Filters.model_fields.keys() - {"timezone"}) or None
+    _require_one({"filters (such as --target or --status)": filtered, "--all": all or None})
+    given |= {name: time_or_offset(given[name], cli.host.now()) for name in given.keys() & {"start", "end"}}
+    _change_many(cli, change, partial(cli.scheduler.change_matching, change, **given), given.get("group"), dry_run)
+
+
 def _require_one(choices: dict[str, Any]) -> None:
     if sum(value is not None for value in choices.values()) != 1:
         raise InvalidInput(f"Give exactly one of: {', '.join(choices)}.")
@@ -151,7 +164,7 @@ def _change_many(cli: Cli, action: str, change: Callable[..., BulkReport], group
         report = change(dry_run=dry_run, on_progress=lambda so_far: progress.update(bar, completed=so_far.matched))
     if not report.matched:
         refuse_group_pattern(cli, group)
-    verb, count = (f"Would {action}", report.matched) if dry_run else (_DONE[action], report.changed)
+    verb, count = (f"Would {action}", report.matched) if dry_run else (DONE[action], report.changed)
     text = f"{verb} {count:,} {'task' if count == 1 else 'tasks'}."
     if action == "retry" and not dry_run and report.changed < report.matched:
         text += f" {report.matched - report.changed:,} had changed, or did not fit into their series yet."

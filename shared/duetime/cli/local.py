@@ -2,16 +2,14 @@
 
 import json
 import os
-import signal
 import sys
-import threading
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from duetime.cli.common import Cli, print_table
+from duetime.cli.common import Cli, print_table, until_interrupted
 from duetime.cli.compare import Html, write_page
 from duetime.cli.schedule import firing_line
 from duetime.config.file import load_config
@@ -65,13 +63,15 @@ def dev(
     config: Annotated[Path, typer.Option(help="Settings and handlers.")] = DEFAULT_CONFIG,
     data: Annotated[Path, typer.Option(help="Where tasks are kept between runs.")] = DATA_FOLDER,
     ttl_delay: Annotated[str | None, typer.Option(help="How late TTL deletes, such as 5s.")] = None,
+    console_port: Annotated[int, typer.Option(min=0, max=65535, help="For the web console; 0 picks a free one.")] = 0,
 ) -> None:
     check_stack_name(cli.stack)
     if config != DEFAULT_CONFIG and not config.exists():
         raise InvalidInput(f"There is no file {config}. Correct --config, or leave it out.")
-    stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
+    from duetime.console.server import ConsoleServer  # `demo` has no use for a web framework.
+    from duetime.console.stack import Stack
+
+    console, wait = ConsoleServer(console_port, option="--console-port"), until_interrupted()
     log = sys.stderr if cli.as_json else sys.stdout
     stack = Dev(
         stack=cli.stack,
@@ -85,11 +85,13 @@ def dev(
     if ttl_delay is None:
         cli.note(f"{PUBLISHED_DELAY_NOTE} Shorten them with --ttl-delay.")
     url, table = stack.server.url, stack.runtime.settings.tasks_table
-    print(f"ready on {url} (table {table}). Try: duetime schedule log: --in 3s --local", file=log, flush=True)
+    console.start(Stack(cli.stack, lambda: stack.runtime.session, stack.runtime.host))
+    ready = f"ready on {url} (table {table}). Try: duetime schedule log: --in 3s --local"
+    print(f"{ready}\nThe console is at {console.address()}", file=log, flush=True)
     if cli.as_json:
-        print(json.dumps({"endpoint": url, "stack": cli.stack, "tasks_table": table}), flush=True)
-    while not stopping.wait(0.5):
-        pass
+        where = {"endpoint": url, "stack": cli.stack, "tasks_table": table, "console": console.address()}
+        print(json.dumps(where), flush=True)
+    wait()
     stack.stop()
     # A delivery that hangs must not keep the process alive. Every write is in the journal already.
     os._exit(0)

@@ -16,6 +16,7 @@ from duetime.errors import DuetimeError
 COMMANDS = {
     "demo": ("local:demo", "Watch all three precisions run, without AWS."),
     "dev": ("local:dev", "Run a local stack in real time, and print each firing."),
+    "console": ("console:console", "Open the web console: watch a stack, and act on it."),
     "schedule": ("schedule:schedule", "Schedule one task."),
     "next": ("schedule:next_", "Preview a schedule's firings, without AWS."),
     "show": ("inspect:show", "Show a task and its attempts."),
@@ -33,6 +34,7 @@ COMMANDS = {
     "run": ("control:run", "Run a task now. A recurring task keeps its schedule."),
     "retry": ("control:retry", "Send failed or retrying tasks now."),
     "backfill": ("control:backfill", "Run a series' occurrences of a past period."),
+    "each": ("control:each", "Make one change to every task that matches some filters."),
     "endpoint": ("endpoints", "Manage endpoints: named webhooks with secrets and limits of their own."),
     "import": ("transfer:import_", "Schedule tasks from a file. Safe to run again."),
     "export": ("transfer:export", "Write tasks to a file that `import` reads: by default, the unfinished."),

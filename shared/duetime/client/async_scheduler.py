@@ -139,6 +139,7 @@ class AsyncScheduler(_Wrapper[Scheduler]):
     pause_group = _awaitable(Scheduler.pause_group)
     resume_group = _awaitable(Scheduler.resume_group)
     retry_failed = _awaitable(Scheduler.retry_failed)
+    change_matching = _awaitable(Scheduler.change_matching)
     hold = _awaitable(Scheduler.hold)
     release = _awaitable(Scheduler.release)
     brakes = _awaitable(Scheduler.brakes)

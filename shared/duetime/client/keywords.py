@@ -37,6 +37,10 @@ class FilterKeywords(TypedDict, total=False):
     group: str | None
     status: str | None
     target: str | None
+    destination: str | None
+    error: str | None
+    contains: str | None
+    kind: str | None
     due_from: Instant | None
     due_to: Instant | None
     timezone: str | ZoneInfo | None

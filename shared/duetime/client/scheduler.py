@@ -20,7 +20,7 @@ from duetime.model.views import Attempt, Backfill, Cancellation, Page, Task, Upc
 from duetime.platform.aws import as_duetime_error
 from duetime.platform.host import Host
 from duetime.storage.store import Store
-from duetime.tasks import brakes, bulk, change, create, query
+from duetime.tasks import brakes, bulk, change, create, matching, query
 from duetime.tasks.bulk import BulkReport, OnProgress
 from duetime.tasks.create import ScheduleReport
 from duetime.tasks.editor import OUTAGE_WAIT_MS, Editor
@@ -151,6 +151,22 @@ class Scheduler:
     ) -> BulkReport:
         """Retry every failed or retrying task that the filters select."""
         return self._call(bulk.retry_all, filters, dry_run, on_progress)
+
+    def change_matching(
+        self,
+        change: matching.ChangeName,
+        *,
+        at: Instant | None = None,
+        after: Length | None = None,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        dry_run: bool = False,
+        on_progress: OnProgress | None = None,
+        **filters: Unpack[FilterKeywords],
+    ) -> BulkReport:
+        """Make one change to every task that the filters select and that can take it."""
+        given = {"change": change, "at": at, "after": after, "start": start, "end": end, "dry_run": dry_run}
+        return self._call(matching.change_matching, {**given, **filters}, on_progress)
 
     def hold(self, target: str = EVERYTHING) -> None:
         """A brake: within seconds, hold all deliveries to targets that match. No task is lost."""

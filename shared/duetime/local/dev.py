@@ -29,6 +29,7 @@ from duetime.storage import runs
 from duetime.tasks.schedules import sync_schedules
 
 STOP_TIMEOUT_MS = 3 * SECOND
+JOURNAL_FILE = "dev.sqlite"
 
 _BUS_ARN_PREFIX = f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/".encode()
 
@@ -67,7 +68,7 @@ class Dev:
         )
         self.runtime.lambdas.on_error = _print_error
         self.runtime.queue.prefers_running_executors = True
-        self._journal = Journal(data / "dev.sqlite", self.runtime)
+        self._journal = Journal(data / JOURNAL_FILE, self.runtime)
         self.runtime.transport = self._answer
         self._on_attempt = on_attempt
         self._api = FunctionUrl(self.runtime.lambdas, self.runtime.writes.source.function)

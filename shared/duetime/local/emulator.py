@@ -21,6 +21,7 @@ from urllib.parse import parse_qs, urlsplit
 from ministack.services import dynamodb
 
 from duetime.local import statements
+from duetime.local.index_order import IndexOrder
 from duetime.storage.dynamo import Item
 
 REGION = "us-east-1"
@@ -51,7 +52,7 @@ _SPEED_UPS: dict[str, Callable[[Any], Any]] = {
     # It copies an item twice for each update. Only its own data is unpickled.
     "copy": lambda _: SimpleNamespace(deepcopy=lambda value: pickle.loads(pickle.dumps(value))),
 }
-_ORIGINALS = {name: vars(dynamodb)[name] for name in _SPEED_UPS}
+_ORIGINALS = {name: vars(dynamodb)[name] for name in (*_SPEED_UPS, "_query")}
 
 
 class Call(NamedTuple):
@@ -98,6 +99,8 @@ class Emulator:
         # MiniStack's own stream leaves out PartiQL writes and TTL deletions, so changes are taken at the source.
         dynamodb._set_item, dynamodb._remove_item = self._set_item, self._remove_item
         vars(dynamodb).update({name: wrap(_ORIGINALS[name]) for name, wrap in _SPEED_UPS.items()})
+        self._order = IndexOrder(dynamodb, _ORIGINALS["_query"])
+        dynamodb._query = self._order.query
 
     def close(self) -> None:
         dynamodb._set_item, dynamodb._remove_item = _SET_ITEM, _REMOVE_ITEM
@@ -154,6 +157,7 @@ class Emulator:
 
     def _publish(self, change: ItemChange) -> None:
         if change.old != change.new:  # A write that changes nothing makes no record.
+            self._order.follow(change.table, change.old, change.new)
             for listener in self.listeners:
                 listener(change)
 

@@ -60,6 +60,9 @@ class Journal:
                 emulator.ask("dynamodb", "PutItem", TableName=table, Item=item)
         emulator.listeners.append(self._keep)
 
+    def close(self) -> None:
+        self._file.close()
+
     @contextmanager
     def one_commit(self) -> Iterator[None]:
         """The writes made within reach the file before any other request can see them."""

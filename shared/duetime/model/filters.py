@@ -1,11 +1,13 @@
 """Which tasks a listing selects. The client, the command line and the API all take their filters from here."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from duetime.errors import InvalidInput
 from duetime.model.options import Name, Time, ZoneName
 from duetime.model.patterns import matches
 from duetime.model.runs import is_retrying
@@ -24,6 +26,12 @@ class Filters(BaseModel):
     group: Name | None = Field(default=None, description="The tasks of this group.")
     status: Listed | None = Field(default=None, description="scheduled, retrying, paused, done, failed or cancelled.")
     target: str | None = Field(default=None, description="The tasks for this target; * matches any text.")
+    destination: str | None = Field(default=None, description="The tasks for this destination, as `status` names it.")
+    error: str | None = Field(default=None, description="The tasks whose last error holds this text, in any case.")
+    contains: str | None = Field(
+        default=None, description="The tasks whose id or payload holds this text, in any case."
+    )
+    kind: Literal["once", "series"] | None = Field(default=None, description="once or series.")
     due_from: Time = Field(default=None, description="Due at this time or later.")
     due_to: Time = Field(default=None, description="Due before this time.")
     timezone: ZoneName | None = Field(default=None, description="An IANA zone, for times with none.")
@@ -40,6 +48,11 @@ class Filters(BaseModel):
         end = named_instant("due_to", self.due_to, self.timezone)
         return range(first or 0, 10**14 - 1 if end is None else end)
 
+    @property
+    def scans(self) -> bool:
+        """Whether no index holds these tasks, so that finding them means reading the whole table."""
+        return self.group is None and self.status not in ("failed", RETRYING)
+
     def includes(self, task: TaskState) -> bool:
         return (
             not task.origin.tombstone
@@ -48,4 +61,20 @@ class Filters(BaseModel):
             and not (self.status == "failed" and task.progress.last_run_apart)
             and (self.target is None or matches(self.target, task.spec.target))
             and task.due in self.due_range
+            and (self.destination is None or self.destination == destination_of(task))
+            and (self.error is None or _holds(self.error, task.progress.error or ""))
+            and (self.contains is None or _holds(self.contains, task.id, task.spec.payload))
+            and self.kind in (None, "series" if task.series else "once")
         )
+
+
+def destination_of(task: TaskState) -> str:
+    """The target of a row that was refused may hold anything, even a password."""
+    with suppress(InvalidInput):
+        if not task.origin.unusable:
+            return task.target.destination
+    return "(an unusable row)"
+
+
+def _holds(wanted: str, *texts: str) -> bool:
+    return any(wanted.casefold() in text.casefold() for text in texts)

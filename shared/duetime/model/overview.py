@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field
 
-from duetime.errors import InvalidInput
+from duetime.model.filters import destination_of
 from duetime.model.gates import Cause, Gate
 from duetime.model.state import TaskState
 from duetime.model.views import Timestamp, View
@@ -46,16 +45,8 @@ def state_of(cause: Cause, gate: Gate) -> GateState:
 
 def error_counts(tasks: Iterable[TaskState]) -> list[ErrorCount]:
     """The commonest come first. What follows an error's first sentence often differs for each task."""
-    counts = Counter((_destination(task), (task.progress.error or "").split(". ")[0]) for task in tasks)
+    counts = Counter((destination_of(task), (task.progress.error or "").split(". ")[0]) for task in tasks)
     return [
         ErrorCount(destination=destination, error=error.removesuffix("."), tasks=count)
         for (destination, error), count in counts.most_common()
     ]
-
-
-def _destination(task: TaskState) -> str:
-    """The target of a row that was refused may hold anything, even a password."""
-    with suppress(InvalidInput):
-        if not task.origin.unusable:
-            return task.target.destination
-    return "(an unusable row)"

@@ -1,5 +1,6 @@
 """Reading the `taskDateTime` index. It lags the table, so what it returns are only hints."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ class DueIndex:
         self._table = settings.tasks_table
 
     def rounds(
-        self, prefixes: Sequence[str], shards: int, *, until: int, since: int = 0, stop_at: int
+        self, prefixes: Sequence[str], shards: int, *, until: int, since: int = 0, stop_at: int, size: int = PAGE_SIZE
     ) -> Iterator[list[Entry]]:
         """Entries that fire in (since, until]. A round holds one page from each of several shards.
 
@@ -69,7 +70,7 @@ class DueIndex:
             if self._dynamo.host.now() > stop_at:
                 raise TimeoutError
             this_round, later = positions[:PAGES_PER_ROUND], positions[PAGES_PER_ROUND:]
-            pages = self._dynamo.host.gather(lambda position: self._page(position, bounds, PAGE_SIZE), this_round)
+            pages = self._dynamo.host.gather(lambda position: self._page(position, bounds, size), this_round)
             read = list(zip(this_round, pages, strict=True))
             yield [
                 Entry(hint_of(item), is_exact(item), position.prefix)
@@ -82,6 +83,21 @@ class DueIndex:
                 for position, page in read
                 if "LastEvaluatedKey" in page
             ] + later
+
+    def in_order(self, shards_by_prefix: dict[str, int], *, until: int, page_size: int) -> Iterator[Entry]:
+        """Entries that fire by `until`, earliest first. A partition's later pages are read only as they are reached."""
+        bounds = {":since": number(-(10**18)), ":until": number(until)}
+        positions = [_Position(prefix, n) for prefix, shards in shards_by_prefix.items() for n in range(shards)]
+
+        def entries(position: _Position, page: Any) -> Iterator[Entry]:
+            while True:
+                yield from (Entry(hint_of(item), is_exact(item), position.prefix) for item in page.get("Items", []))
+                if "LastEvaluatedKey" not in page:
+                    return
+                page = self._page(position._replace(after=page["LastEvaluatedKey"]), bounds, PAGE_SIZE)
+
+        firsts = self._dynamo.host.gather(lambda position: self._page(position, bounds, page_size), positions)
+        return heapq.merge(*map(entries, positions, firsts), key=lambda entry: entry.hint.fire_at)
 
     def line(self, gate_key: str, shards: int, page_size: int = PAGE_SIZE) -> list[Entry]:
         """The head of a gate's line, in order. It holds at most one page of each shard."""

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from duetime.config.settings import Settings
-from duetime.model.filters import RETRYING, Filters
+from duetime.model.filters import Filters
 from duetime.model.state import TaskState
-from duetime.model.status import Status
 from duetime.platform.host import batched
 from duetime.storage import attributes as a
 from duetime.storage.dynamo import READS_PER_BATCH, Dynamo, Item, text
@@ -23,10 +22,12 @@ class Listing:
         self._dynamo, self._tasks = dynamo, tasks
         self._table = settings.tasks_table
 
-    def candidates(self, filters: Filters, after: str | None, page_size: int) -> Iterator[list[tuple[str, Row]]]:
+    def candidates(
+        self, filters: Filters, after: str | None, page_size: int, latest_first: bool = False
+    ) -> Iterator[list[tuple[str, Row]]]:
         """Batches of rows that the filters may include. Each row has the position from which to go on after it."""
-        if filters.group is not None or filters.status in (Status.FAILED, RETRYING):
-            return self._from_index(filters, after, page_size)
+        if not filters.scans:
+            return self._from_index(filters, after, page_size, latest_first)
         start = {a.ID: text(after)} if after else None
         items = self._dynamo.scan(start, TableName=self._table, ConsistentRead=True, Limit=page_size)
         return ([(item[a.ID]["S"], read_row(item[a.ID]["S"], item))] for item in items)
@@ -46,9 +47,12 @@ class Listing:
 
         return {*chain.from_iterable(self._dynamo.host.gather(of_shard, range(a.LISTING_SHARDS)))}
 
-    def _from_index(self, filters: Filters, after: str | None, page_size: int) -> Iterator[list[tuple[str, Row]]]:
-        low = max(f"{after}!" if after else "", f"{filters.due_range.start:014d}")
-        high = f"{filters.due_range.stop:014d}"
+    def _from_index(
+        self, filters: Filters, after: str | None, page_size: int, latest_first: bool
+    ) -> Iterator[list[tuple[str, Row]]]:
+        low, high = f"{filters.due_range.start:014d}", f"{filters.due_range.stop:014d}"
+        if after:
+            low, high = (low, min(high, after)) if latest_first else (max(low, f"{after}!"), high)
         if low > high:
             return
         index, name = (a.GROUP, filters.group) if filters.group else (a.FAILED, filters.status or "")
@@ -56,16 +60,20 @@ class Listing:
         between = (low, high) if after or filters.due_range != Filters().due_range else None
 
         def open_shard(shard: int) -> Iterator[Item]:
-            items = self._entries(index, a.partition(name, shard), between, max(page_size, INDEX_PAGE_ENTRIES))
+            size = max(page_size, INDEX_PAGE_ENTRIES)
+            entries = self._entries(index, a.partition(name, shard), between, size, latest_first)
+            items = (entry for entry in entries if entry[a.ORDER]["S"] != after)
             return chain([*islice(items, 1)], items)  # This reads the first pages side by side.
 
         shards = self._dynamo.host.gather(open_shard, range(a.LISTING_SHARDS))
-        entries = heapq.merge(*shards, key=lambda entry: entry[a.ORDER]["S"])
+        entries = heapq.merge(*shards, key=lambda entry: entry[a.ORDER]["S"], reverse=latest_first)
         for batch in batched(entries, max(page_size, READS_PER_BATCH)):
             rows = self._tasks.read([entry[a.ID]["S"] for entry in batch])
             yield [(entry[a.ORDER]["S"], row) for entry, row in zip(batch, rows, strict=True)]
 
-    def _entries(self, index: str, partition: str, between: tuple[str, str] | None, page_size: int) -> Iterator[Item]:
+    def _entries(
+        self, index: str, partition: str, between: tuple[str, str] | None, page_size: int, latest_first: bool = False
+    ) -> Iterator[Item]:
         """Each of the two indexes is named after its partition key."""
         condition, values = f"{index} = :key", {":key": text(partition)}
         if between:
@@ -77,4 +85,5 @@ class Listing:
             KeyConditionExpression=condition,
             ExpressionAttributeValues=values,
             Limit=page_size,
+            ScanIndexForward=not latest_first,
         )

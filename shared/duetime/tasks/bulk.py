@@ -79,7 +79,7 @@ def edit_group(store: Store, edit: BulkEdit, group: str, dry_run: bool, on_progr
     caught_up = dry_run or _wait_for_index(store, group)
     # A row may be in the TTL stream at any moment of the listing, so the change is noted on both sides of it.
     _note_for_stream(store, group, None if dry_run else edit.group_action)
-    _edit_all(store, edit, filters, report, dry_run, on_progress)
+    edit_all(store, edit, filters, report, dry_run, on_progress)
     _note_for_stream(store, group, None if dry_run else edit.group_action)
     if not caught_up:
         raise AwsError(
@@ -97,11 +97,11 @@ def retry_all(store: Store, given: Mapping[str, Any], dry_run: bool, on_progress
     edit = BulkEdit(change.retrying, lambda task: edits.can_be_retried(task, now))
     # In this order, a failed task is not found again as one that is retrying.
     for status in [wanted] if wanted else [RETRYING, Status.FAILED.value]:
-        _edit_all(store, edit, Filters.of({**given, "status": status}), report, dry_run, on_progress)
+        edit_all(store, edit, Filters.of({**given, "status": status}), report, dry_run, on_progress)
     return report
 
 
-def _edit_all(
+def edit_all(
     store: Store, edit: BulkEdit, filters: Filters, report: BulkReport, dry_run: bool, on_progress: OnProgress | None
 ) -> None:
     def wanted(task: TaskState) -> bool:

@@ -20,40 +20,57 @@ MAX_COUNTED_TASKS = 200_000
 MAX_EXAMINED_TASKS = 10_000
 # The first few in a line may have left it since the index was written.
 NAMING_TASKS = 3
+# Looking at a line takes about as long as reading this many tasks.
+TASKS_PER_LINE = 10
 
 
-def overview(store: Store) -> Overview:
+def overview(store: Store, max_read: int | None = None) -> Overview:
+    """With `max_read`, each count stops at about that many, so that a large stack answers as soon as a small one."""
+    page_size, examined = min(PAGE_SIZE, max_read or PAGE_SIZE), max_read or MAX_EXAMINED_TASKS
     now, cursor = store.host.now(), store.control.read_cursor()
     first = first_unswept_minute(cursor.sweeps if cursor else [], millis(store.settings.grace), now)
     unseen = ["Tasks of precision ttl are in no time index, so they are not counted as due or overdue."]
     overdue = due_soon = 0
     prefixes = [minute_prefix(minute) for minute in range(first, (now + SOON_MS) // MINUTE + 1)]
-    for entries in store.index.rounds(prefixes, store.shards, until=now + SOON_MS, stop_at=now + DAY):
+    for entries in store.index.rounds(prefixes, store.shards, until=now + SOON_MS, stop_at=now + DAY, size=page_size):
         late = sum(now - entry.waiting_since > OVERDUE_AFTER_MS for entry in entries)
         overdue, due_soon = overdue + late, due_soon + len(entries) - late
-        if overdue + due_soon >= MAX_COUNTED_TASKS:
+        if overdue + due_soon >= (max_read or MAX_COUNTED_TASKS):
             unseen.append(f"Counting of due tasks stopped at {overdue + due_soon:,}. There may be more.")
             break
-    lines = waiting_lines(store)
-    if any(line.waiting >= PAGE_SIZE for line in lines):
-        unseen.append(f"A line of {PAGE_SIZE:,} tasks or more may be longer than is shown.")
+    most_lines = max_read and max(1, max_read // TASKS_PER_LINE)
+    lines = waiting_lines(store, page_size=page_size, most=most_lines, unseen=unseen)
+    if any(line.waiting >= page_size for line in lines):
+        unseen.append(f"A line of {page_size:,} tasks or more may be longer than is shown.")
     errors = {}
     for status in ("retrying", "failed"):
-        errors[status] = error_counts(islice(query.find(store, Filters.of({"status": status})), MAX_EXAMINED_TASKS))
-        if sum(count.tasks for count in errors[status]) == MAX_EXAMINED_TASKS:
-            unseen.append(f"Only the first {MAX_EXAMINED_TASKS:,} {status} tasks were counted.")
+        found = query.examine(store, Filters.of({"status": status}), None, min(examined, query.MAX_PAGE_TASKS), True)
+        tasks = [entry.task for entry in islice(found, examined)]
+        errors[status] = error_counts(filter(None, tasks))
+        if len(tasks) == examined:
+            unseen.append(f"Only the latest {examined:,} {status} tasks were counted.")
     return Overview(due_soon=due_soon, overdue=overdue, lines=lines, unseen=unseen, **errors)
 
 
-def waiting_lines(store: Store, *, only_closed: bool = False) -> list[WaitingLine]:
-    """Every brake that is on, and every line that has a task in it. The longest comes first."""
+def waiting_lines(
+    store: Store,
+    *,
+    only_closed: bool = False,
+    page_size: int = PAGE_SIZE,
+    most: int | None = None,
+    unseen: list[str] | None = None,
+) -> list[WaitingLine]:
+    """Every brake that is on, and every line that has a task in it. The longest comes first.
+
+    If `most` leaves any line out, `unseen` gains a sentence that says so.
+    """
     brakes = store.control.read_brakes()
     patterns = {brake_key(pattern): pattern for pattern in (*brakes.lifted, *brakes.applied)}
     gates = store.control.gates.read([*dict.fromkeys([*patterns, *store.control.gates.lines()])])
 
     def line_at(key: str) -> WaitingLine | None:
         gate, applied_at = gates[key], brakes.applied.get(patterns.get(key, ""))
-        entries = store.index.line(key, store.shards)
+        entries = store.index.line(key, store.shards, page_size)
         rows = store.tasks.read([entry.hint.id for entry in entries[:NAMING_TASKS]])
         waiting = (row.waiting_on(entry.hint.ticket) for row, entry in zip(rows, entries, strict=False))
         task = next((task for task in waiting if task and task.arming.held_by == key), None)
@@ -69,6 +86,9 @@ def waiting_lines(store: Store, *, only_closed: bool = False) -> list[WaitingLin
         )
 
     keys = [key for key, gate in gates.items() if gate.closed or not only_closed]
+    if most and len(keys) > most and unseen is not None:
+        unseen.append(f"Only {most:,} of {len(keys):,} gates were looked at: brakes and closed gates first.")
+        keys = sorted(keys, key=lambda key: (key not in patterns, not gates[key].closed))[:most]
     return sorted(filter(None, store.host.gather(line_at, keys)), key=lambda line: -line.waiting)
 
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from duetime.errors import InvalidInput
 from duetime.model.edits import existing
 from duetime.model.failed_runs import as_shown
-from duetime.model.filters import RETRYING, Filters
+from duetime.model.filters import Filters
 from duetime.model.options import check_name
 from duetime.model.state import TaskState, Ticket
-from duetime.model.status import Status
 from duetime.model.views import Attempt, Page, Task
 from duetime.storage.rows import Row
 from duetime.storage.runs import Record
@@ -48,15 +47,24 @@ def find(store: Store, filters: Filters) -> Iterator[TaskState]:
     return (found.task for found in examine(store, filters) if found.task)
 
 
-def page(store: Store, filters: Filters, limit: int, cursor: str | None) -> Page:
+def page(
+    store: Store,
+    filters: Filters,
+    limit: int,
+    cursor: str | None,
+    max_read: int | None = None,
+    latest_first: bool = False,
+) -> Page:
     if not 1 <= limit <= MAX_PAGE_TASKS:
         raise InvalidInput(f"A page of {limit} is out of range. Ask for 1 to {MAX_PAGE_TASKS}.")
+    if latest_first and filters.scans:
+        raise InvalidInput("A scan has no order. Give a group, or the status failed or retrying, with latest_first.")
     tasks: list[Task] = []
-    size, last = 0, ""
-    scans_selectively = filters.group is None and any(getattr(filters, name) for name in Filters.model_fields)
-    page_size = MAX_PAGE_TASKS if scans_selectively and filters.status not in (Status.FAILED, RETRYING) else limit + 1
-    for examined, (position, _, task) in enumerate(examine(store, filters, _position(cursor), page_size)):
-        if examined >= MAX_EXAMINED_ROWS or (task and (len(tasks) == limit or size > MAX_PAGE_CHARACTERS)):
+    size, last, max_read = 0, "", max_read or MAX_EXAMINED_ROWS
+    scans_selectively = filters.scans and any(getattr(filters, name) for name in Filters.model_fields)
+    page_size = min(MAX_PAGE_TASKS, max_read + 1) if scans_selectively else limit + 1
+    for examined, (position, _, task) in enumerate(examine(store, filters, _position(cursor), page_size, latest_first)):
+        if examined >= max_read or (task and (len(tasks) == limit or size > MAX_PAGE_CHARACTERS)):
             return Page(tasks=tasks, cursor=urlsafe_b64encode(last.encode()).decode())
         last = position
         if task:
@@ -66,9 +74,13 @@ def page(store: Store, filters: Filters, limit: int, cursor: str | None) -> Page
 
 
 def examine(
-    store: Store, filters: Filters, after: str | None = None, page_size: int = MAX_PAGE_TASKS
+    store: Store,
+    filters: Filters,
+    after: str | None = None,
+    page_size: int = MAX_PAGE_TASKS,
+    latest_first: bool = False,
 ) -> Iterator[Found]:
-    for batch in store.listing.candidates(filters, after, page_size):
+    for batch in store.listing.candidates(filters, after, page_size, latest_first):
         tasks = _tasks_of(store, [row for _, row in batch], with_failed_runs=filters.status == "failed")
         for (position, row), task in zip(batch, tasks, strict=True):
             yield Found(position, row, task if task and filters.includes(task) else None)
