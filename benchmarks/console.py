@@ -65,7 +65,7 @@ def measure(load: str, tasks: int, folder: Path) -> dict[str, dict[str, float]]:
 
     server = ConsoleServer(0)
     server.start(Stack("bench", lambda: with_transports(runtime.session, lambda _: counted), runtime.host))
-    figures = {}
+    figures: dict[str, dict[str, float]] = {}
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS).new_page()
 

@@ -122,11 +122,11 @@ def _one_by_one(
             return False, False
 
     for ids in batched(_each_once(store, asked, applies), TASKS_PER_REPORT):
-        report.matched += len(ids)
         if not asked.dry_run:
             for task_id, (changed, in_flight) in zip(ids, store.host.gather(attempt, ids), strict=True):
                 report.changed += changed
                 report.in_flight += [task_id] * in_flight
+        report.matched += len(ids)
         if on_progress:
             on_progress(report)
 
