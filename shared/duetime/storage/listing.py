@@ -2,10 +2,10 @@
 
 import heapq
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 from duetime.config.settings import Settings
-from duetime.model.filters import Filters
+from duetime.model.filters import RETRYING, Filters
 from duetime.model.state import TaskState
 from duetime.platform.host import batched
 from duetime.storage import attributes as a
@@ -15,6 +15,7 @@ from duetime.storage.tasks import TaskStore
 
 INDEX_PAGE_ENTRIES = 200
 ID_PAGE_ENTRIES = 10_000
+ROWS_PER_BATCH = 1000
 
 
 class Listing:
@@ -47,6 +48,18 @@ class Listing:
 
         return {*chain.from_iterable(self._dynamo.host.gather(of_shard, range(a.LISTING_SHARDS)))}
 
+    def rows_on_calendar(self, name: str) -> Iterator[list[Row]]:
+        """Batches of the unfinished tasks that name the calendar."""
+        listings = product((a.calendar_listing(name), RETRYING), range(a.LISTING_SHARDS))
+
+        def open_shard(listing: tuple[str, int]) -> Iterator[Item]:
+            return _begun(self._entries(a.FAILED, a.partition(*listing), None, ROWS_PER_BATCH))
+
+        entries = chain.from_iterable(self._dynamo.host.gather(open_shard, listings))
+        for ids in batched((entry[a.ID]["S"] for entry in entries), ROWS_PER_BATCH):
+            rows = self._tasks.read(ids)
+            yield [row for row in rows if row.unfinished and row.state and row.state.options.calendar == name]
+
     def _from_index(
         self, filters: Filters, after: str | None, page_size: int, latest_first: bool
     ) -> Iterator[list[tuple[str, Row]]]:
@@ -62,8 +75,7 @@ class Listing:
         def open_shard(shard: int) -> Iterator[Item]:
             size = max(page_size, INDEX_PAGE_ENTRIES)
             entries = self._entries(index, a.partition(name, shard), between, size, latest_first)
-            items = (entry for entry in entries if entry[a.ORDER]["S"] != after)
-            return chain([*islice(items, 1)], items)  # This reads the first pages side by side.
+            return _begun(entry for entry in entries if entry[a.ORDER]["S"] != after)
 
         shards = self._dynamo.host.gather(open_shard, range(a.LISTING_SHARDS))
         entries = heapq.merge(*shards, key=lambda entry: entry[a.ORDER]["S"], reverse=latest_first)
@@ -87,3 +99,8 @@ class Listing:
             Limit=page_size,
             ScanIndexForward=not latest_first,
         )
+
+
+def _begun(items: Iterator[Item]) -> Iterator[Item]:
+    """This reads the first page at once, so that the shards' first pages can be read side by side."""
+    return chain([*islice(items, 1)], items)
