@@ -43,6 +43,7 @@ VIEWS = (
         "/failures",
         "/gates",
         "/endpoints",
+        "/calendars",
         "/new",
     ),
 )

@@ -13,9 +13,16 @@ from tests.console.browser import Served
 from tests.dev.servers import Dev, receiving
 
 SCREENS = (
-    *("/", "/upcoming?group=hooli", "/tasks", "/tasks?status=retrying", "/attempts?group=hooli", "/task?id=globex/price-feed"),
+    *(
+        "/",
+        "/upcoming?group=hooli",
+        "/tasks",
+        "/tasks?status=retrying",
+        "/attempts?group=hooli",
+        "/task?id=globex/price-feed",
+    ),
     *("/task/edit?id=globex/price-feed", "/failures", "/gates", "/endpoints", "/endpoint?name=initech"),
-    *("/endpoint/edit", "/activity", "/find?q=acme", "/task?id=absent"),
+    *("/endpoint/edit", "/activity", "/find?q=acme", "/task?id=absent", "/calendar?name=uk"),
 )
 # axe is slow. In the dark it is run on these, which between them use each colour.
 EVERY_COLOUR = ("/", "/task?id=globex/price-feed", "/task/edit?id=globex/price-feed")
@@ -123,6 +130,29 @@ def test_a_series_is_edited_moved_and_cancelled(page, dev):
     press(page, "Cancel…")
     press(page, "Cancel the task")
     expect(page.locator(".heading")).to_contain_text("cancelled")
+
+
+def test_the_preview_follows_the_form_and_a_new_calendar(page, dev):
+    show(page, "/calendar/edit")
+    page.get_by_label("Name").fill("office")
+    page.get_by_label("Days", exact=True).fill("MON-FRI")
+    press(page, "Make the calendar")
+    expect(page.get_by_role("status")).to_have_text("Made the calendar office.")
+    show(page, "/new")
+    preview = page.locator("[data-preview]")
+    page.get_by_label("After", exact=True).fill("kept, but not sent")
+    page.get_by_role("radio", name="Cron").check()
+    page.get_by_role("textbox", name="Cron").fill("0 9 * * 9")
+    expect(preview).to_contain_text("'0 9 * * 9'")
+    page.get_by_role("textbox", name="Cron").fill("0 9 * * SAT")
+    expect(preview).to_contain_text("Saturday (Asia/Tokyo)")
+    page.get_by_label("Calendar", exact=True).fill("office")
+    expect(preview.get_by_role("listitem")).to_have_text([re.compile(r"^Mon .*09:00:00 JST.*Moved from Sat", re.S)] * 5)
+    page.get_by_label("Target", exact=True).fill("log:")
+    page.get_by_label("Id", exact=True).fill("weekly")
+    press(page, "Schedule")
+    expect(page.get_by_role("status")).to_have_text("Scheduled weekly.")
+    assert dev.scheduler.get("weekly").due_at.strftime("%a %H:%M") == "Mon 00:00"
 
 
 def test_everything_that_matches_is_counted_and_then_changed(page, dev):

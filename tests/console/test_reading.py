@@ -13,7 +13,7 @@ from tests.support import wait
 VIEWS = (
     *("/", "/panels/health", "/panels/status", "/panels/next", "/upcoming", "/upcoming?group=g&within=7d", "/tasks"),
     *("/tasks?group=g", "/tasks?status=failed", "/tasks?target=log:", "/attempts?group=g", "/find?q=g", "/failures"),
-    *("/gates", "/endpoints", "/activity", "/new", "/endpoint/edit"),
+    *("/gates", "/endpoints", "/activity", "/new", "/endpoint/edit", "/calendars", "/calendar/edit"),
 )
 
 

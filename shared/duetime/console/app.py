@@ -7,7 +7,7 @@ from duetime.console import display, forms
 from duetime.console.activity import Activity
 from duetime.console.context import Console, link, page, zone
 from duetime.console.guard import Guard
-from duetime.console.screens import actions, bulk, endpoints, find, overview, task_form, tasks
+from duetime.console.screens import actions, bulk, calendars, endpoints, find, overview, task_form, tasks
 from duetime.console.stack import MAX_READ, Stack
 from duetime.errors import DuetimeError
 from duetime.platform.aws import describe
@@ -20,7 +20,7 @@ def create_app(stack: Stack, guard: Guard) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MAX_FORM_BYTES
     app.extensions["duetime"] = console = Console(stack, Activity(stack), guard.read_only)
     guard.protect(app)
-    for module in (overview, tasks, task_form, actions, bulk, endpoints, find):
+    for module in (overview, tasks, task_form, actions, bulk, endpoints, calendars, find):
         app.register_blueprint(module.screens)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(display.FILTERS, as_text=forms.text_of)

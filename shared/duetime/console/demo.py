@@ -83,11 +83,13 @@ def _run_history(folder: Path, site: DemoSite, now: int) -> list[str]:
 def _set_up(scheduler: Scheduler, site: str) -> None:
     for tenant in TENANTS:
         scheduler.endpoints.put(tenant, f"{site}/{tenant}", max_per_minute=12 if tenant == "umbrella" else None)
+    scheduler.calendars.put("uk", timezone="Europe/London", days="MON-FRI", hours="09:00-17:30", holidays="GB-ENG")
     series: list[tuple[str, str, dict[str, Any]]] = [
         ("acme", "usage-report", {"cron": "*/10 * * * *", "timezone": "America/New_York"}),
         ("acme", "morning-digest", {"cron": "0 9 * * MON-FRI", "timezone": "Europe/London"}),
         ("globex", "price-feed", {"every": "2m", "target_options": {"headers": {"Authorization": "Bearer demo-only"}}}),
-        ("globex", "monthly-statement", {"cron": "0 6 1 * *", "precision": "poll"}),
+        ("globex", "monthly-statement", {"cron": "0 10 1 * *", "timezone": "Europe/London", "calendar": "uk"}),
+        ("globex", "payroll", {"rrule": "FREQ=WEEKLY;INTERVAL=2;BYDAY=FR;BYHOUR=12", "precision": "poll"}),
         ("initech", "status-check", {"every": "5m", "retry": 3}),
         ("umbrella", "archive", {"every": "20m", "precision": "ttl"}),
         ("hooli", "weekly-summary", {"cron": "0 8 * * MON", "paused": True}),

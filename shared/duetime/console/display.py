@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from typing import Any
 
 from markupsafe import Markup
@@ -10,7 +10,7 @@ from markupsafe import Markup
 from duetime.console.context import console, zone
 from duetime.console.masking import masked_address
 from duetime.model.limits import Limits
-from duetime.model.times import format_ms, to_datetime
+from duetime.model.times import format_ms, parse_zone, to_datetime
 from duetime.model.views import Task
 from duetime.reports.wording import percent
 
@@ -24,14 +24,14 @@ def moment(when: datetime | int, precise: bool = False) -> Markup:
     year = f" {shown.year}" if shown.year != today.year else ""
     day = "" if shown.date() == today.date() else f"{shown.day} {shown:%b}{year}, "
     fraction = f".{shown.microsecond // 1000:03d}" if precise else ""
-    both = dict.fromkeys(in_full(at, place) for place in (zone("Duetime-Local-Zone"), UTC))
+    both = dict.fromkeys(in_full(at, place) for place in (zone("Duetime-Local-Zone").key, "UTC"))
     return Markup('<time datetime="{}" title="{}">{}</time>').format(
         at.isoformat(timespec="milliseconds"), "\n".join(both), f"{day}{shown:%H:%M:%S}{fraction}"
     )
 
 
-def in_full(at: datetime, place: tzinfo | None = None) -> str:
-    shown = at.astimezone(place or zone())
+def in_full(at: datetime, zone_name: str | None = None) -> str:
+    shown = at.astimezone(parse_zone(zone_name) if zone_name else zone())
     return f"{shown:%a} {shown.day} {shown:%b %Y, %H:%M:%S %Z}"
 
 

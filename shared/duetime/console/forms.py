@@ -36,10 +36,9 @@ def inputs_of(model: type[BaseModel], wording: Mapping[str, Mapping[str, Any]]) 
         kinds = _types_in(declared.annotation)
         choices = [member.value for kind in kinds if issubclass(kind, Enum) for member in kind]
         is_json = any(issubclass(kind, dict | BaseModel) for kind in kinds)
-        is_list = any(issubclass(kind, list | tuple) for kind in kinds)
         kind: Kind = "flag" if bool in kinds else "choice" if choices else "json" if is_json else "text"
         label, hint = name.replace("_", " ").capitalize(), (declared.description or "").replace("`", "")
-        plain = Input(name, label, "lines" if is_list else kind, hint, tuple(choices))
+        plain = Input(name, label, kind, hint, tuple(choices))
         inputs[name] = plain._replace(**wording.get(name, {}))
     return inputs
 

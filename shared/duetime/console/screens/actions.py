@@ -5,9 +5,11 @@ from typing import Any
 
 from flask import Blueprint, Response, abort
 
-from duetime.console.context import done, perform, typed
+from duetime.console.context import console, done, perform, typed
 from duetime.console.display import counted, in_full
 from duetime.console.masking import masked_address
+from duetime.model.calendar_request import CalendarInfo
+from duetime.model.times import to_datetime
 from duetime.model.views import Task
 
 _BEGUN = " A run had already begun, and may still be delivered."
@@ -21,6 +23,17 @@ _CANCELLED = {
 
 def said_of(verb: str, task: Task) -> str:
     return f"{verb} {task.id}.{_BEGUN * task.in_flight}"
+
+
+def said_of_calendar(verb: str, calendar: CalendarInfo) -> str:
+    moved = f" {counted(calendar.moved, 'waiting task')} moved." if calendar.moved else ""
+    return f"{verb} the calendar {calendar.name}.{moved}"
+
+
+def _sent_now(verb: str, task: Task) -> str:
+    if task.calendar and task.next_attempt_at and task.next_attempt_at > to_datetime(console().stack.host.now()):
+        return f"The calendar of {task.id} is closed. It is sent on {in_full(task.next_attempt_at)}."
+    return said_of(verb, task)
 
 
 def _brake(form: dict[str, str]) -> str:
@@ -37,8 +50,8 @@ _SENTENCES: dict[str, Callable[[Any, dict[str, str]], str]] = {
     ),
     "pause": lambda task, _: said_of("Paused", task),
     "resume": lambda task, _: said_of("Resumed", task),
-    "run": lambda task, _: said_of("Running", task),
-    "retry": lambda task, _: said_of("Retrying", task),
+    "run": lambda task, _: _sent_now("Running", task),
+    "retry": lambda task, _: _sent_now("Retrying", task),
     "reschedule": lambda task, _: (
         f"Moved {task.id} to {in_full(task.next_attempt_at or task.due_at)}.{_BEGUN * task.in_flight}"
     ),
@@ -53,8 +66,11 @@ _SENTENCES: dict[str, Callable[[Any, dict[str, str]], str]] = {
     "rotate_endpoint": lambda it, _: f"Gave the endpoint {it.name} a new signing secret.",
     "get_endpoint_secret": lambda it, _: f"Showed the signing secret of the endpoint {it.name}.",
     "delete_endpoint": lambda it, _: f"Deleted the endpoint {it.name}.",
+    "close_calendar": lambda it, _: said_of_calendar("Closed further dates of", it),
+    "open_calendar": lambda it, _: said_of_calendar("Opened further dates of", it),
+    "delete_calendar": lambda it, _: f"Deleted the calendar {it.name}.",
 }
-_THEN = {"delete_endpoint": "/endpoints"}
+_THEN = {"delete_endpoint": "/endpoints", "delete_calendar": "/calendars"}
 
 screens = Blueprint("actions", __name__)
 

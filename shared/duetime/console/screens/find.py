@@ -7,7 +7,7 @@ from werkzeug import Response
 
 from duetime.console.context import link, page, perform
 from duetime.console.stack import MAX_READ
-from duetime.errors import EndpointNotFound, InvalidInput, TaskNotFound
+from duetime.errors import CalendarNotFound, EndpointNotFound, InvalidInput, TaskNotFound
 
 screens = Blueprint("find", __name__)
 
@@ -22,4 +22,6 @@ def find() -> Response:
             found["Group"] = link("/tasks", group=text)
     with suppress(InvalidInput, EndpointNotFound):
         found["Endpoint"] = link("/endpoint", name=perform("get_endpoint", name=text.removeprefix("endpoint:")).name)
+    with suppress(InvalidInput, CalendarNotFound):
+        found["Calendar"] = link("/calendar", name=perform("get_calendar", name=text).name)
     return redirect(found.popitem()[1]) if len(found) == 1 else page("find", text=text, found=found)

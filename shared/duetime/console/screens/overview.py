@@ -34,14 +34,13 @@ def overview() -> Response:
 
 @screens.get("/panels/health")
 def health_panel() -> Response:
-    from duetime.console.charts import runs_chart  # Matplotlib is slow to import, and `dev` may never need it.
-
     health = read_health(console().stack, _since())
-    charts = {
-        mode: runs_chart(mode, tuple(bars), health.bar_ms, zone())
-        for mode, bars in health.bars.items()
-        if any(bar.on_time or bar.other for bar in bars)
-    }
+    charts = {}
+    for mode, bars in health.bars.items():
+        if any(bar.on_time or bar.other for bar in bars):
+            from duetime.console.charts import runs_chart  # Matplotlib is slow to import, and `dev` may never need it.
+
+            charts[mode] = runs_chart(mode, tuple(bars), health.bar_ms, zone())
     return page("panel_health", health=health, charts=charts, bounds=ON_TIME_MS, since=_since())
 
 

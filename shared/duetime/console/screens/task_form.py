@@ -1,20 +1,23 @@
 """Scheduling a task, and editing one."""
 
+from collections.abc import Callable
 from typing import Any
 
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, jsonify, render_template, request
 
 from duetime.console import forms
 from duetime.console.context import console, done, link, page, perform, typed, zone
+from duetime.console.guard import harmless
 from duetime.console.masking import masked_address, unmasked_address
+from duetime.console.previews import preview_of, preview_of_task
 from duetime.console.screens.actions import said_of
 from duetime.errors import InvalidInput, TaskConflict
 from duetime.model.payload import JsonText
-from duetime.model.request import NOT_UPDATED, TIMINGS, Request
-from duetime.model.times import parse_zone
+from duetime.model.preview import PREVIEWED, Preview
+from duetime.model.request import NOT_UPDATED, RECURRING, TIMINGS, Request
+from duetime.model.times import iso, parse_instant, parse_zone
 from duetime.model.views import Task
 
-ONE_OFF_TIMINGS = ("at", "after")
 INPUTS = forms.inputs_of(
     Request,
     {
@@ -26,6 +29,8 @@ INPUTS = forms.inputs_of(
         "after": {"example": "1h30m"},
         "cron": {"example": "0 9 * * MON-FRI"},
         "every": {"example": "15m"},
+        "rrule": {"label": "Rule", "hint": "As in RFC 5545.", "example": "FREQ=WEEKLY;INTERVAL=2;BYDAY=MO;BYHOUR=9"},
+        "if_closed": {"hint": "Move to the next open time or the previous one, or skip the run."},
         "timezone": {"label": "Time zone", "hint": "An IANA name, such as Europe/London."},
         "start": {"kind": "time"},
         "end": {"kind": "time"},
@@ -43,7 +48,7 @@ screens = Blueprint("task_form", __name__)
 
 @screens.get("/new")
 def new() -> Response:
-    texts = {"timezone": zone().key, "precision": "exact", "missed": "once"}
+    texts = {"timezone": zone().key, "precision": "exact", "missed": "once", "if_closed": "next"}
     if "copy" in request.args:
         texts |= _texts(perform("get", id=request.args["copy"])) | {"at": "", "start": ""}
     texts |= {name: request.args[name] for name in ("target", "group") if name in request.args}
@@ -65,7 +70,7 @@ def edit() -> Response:
     if task.status.finished:
         raise TaskConflict(f"The task {task.id!r} is {task.status}, so it cannot be edited. Duplicate it instead.")
     texts = _texts(task)
-    timings = [name for name in TIMINGS if (name in ONE_OFF_TIMINGS) == (task.recurrence is None)]
+    timings = [name for name in TIMINGS if (name in RECURRING) == bool(task.recurrence)]
     shown = forms.fingerprints(EDITED, texts)
     return page("task_form", task=task, inputs=EDITED, texts=texts, timings=timings, shown=shown)
 
@@ -80,11 +85,40 @@ def update() -> Response:
     return done(said_of("Updated", task), go=link("/task", id=task.id))
 
 
+@screens.post("/new/preview")
+@harmless
+def preview_new() -> Response:
+    return _preview(lambda form: preview_of(forms.values(INPUTS, form)))
+
+
+@screens.post("/task/edit/preview")
+@harmless
+def preview_edit() -> Response:
+    def preview(form: dict[str, str]) -> Preview:
+        stored = perform("get", id=form.get("id", ""))
+        changes = _changes(form, stored)
+        return preview_of_task(stored, changes if stored.recurrence else {"timezone": form.get("timezone")} | changes)
+
+    return _preview(preview)
+
+
+def _preview(of: Callable[[dict[str, str]], Preview]) -> Response:
+    form = {name: text for name, text in typed().items() if name in (*PREVIEWED, "shown")}
+    if not any(form.get(name, "").strip() for name in TIMINGS):
+        return jsonify(problem="Say when it should run, and its next times appear here.")
+    preview = of(form)
+    return jsonify(markup=render_template("preview.html", preview=preview, runs=preview.runs))
+
+
 def _changes(form: dict[str, str], stored: Task) -> dict[str, Any]:
-    names = forms.changed(EDITED, form)
-    if stored.recurrence is None and "at" in form and names & {"at", "timezone"}:
-        names |= {"at", "timezone"}  # A one-off task keeps no zone, so each means nothing without the other.
+    names, zone_name = forms.changed(EDITED, form), form.get("timezone", "").strip() or None
+    if stored.recurrence is None:
+        # The form gives a one-off task's time in the reader's zone. That becomes the task's own only if it is chosen.
+        names |= {"at"} & form.keys() if "timezone" in names else set()
+        names |= {"timezone"} if form.get("calendar") and not stored.calendar else set()
     changes = forms.values(EDITED, form, names) if names else {}
+    if changes.get("at") and "timezone" not in names:
+        changes["at"] = iso(parse_instant(changes["at"], zone_name))
     if changes.get("target"):
         changes["target"] = unmasked_address(changes["target"], stored.target)
     return changes
@@ -92,5 +126,7 @@ def _changes(form: dict[str, str], stored: Task) -> dict[str, Any]:
 
 def _texts(task: Task) -> dict[str, str]:
     stored = dict(task) | {"id": None, "target": masked_address(task.target), "payload": JsonText(task.payload_json)}
-    stored |= dict(task.recurrence) if task.recurrence else {"at": task.due_at, "timezone": zone().key}
+    stored |= (
+        dict(task.recurrence) if task.recurrence else {"at": task.moved_from or task.due_at, "timezone": zone().key}
+    )
     return {name: forms.text_of(stored.get(name), parse_zone(str(stored["timezone"]))) for name in INPUTS}

@@ -1,5 +1,6 @@
 """Lists of tasks, one task, and a group's attempts."""
 
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import get_args
@@ -9,8 +10,9 @@ from flask import Blueprint, Response, request
 from duetime.console.context import asked, console, page, perform, zone
 from duetime.console.display import moment
 from duetime.console.forms import text_of
+from duetime.console.previews import preview_of_task
 from duetime.console.stack import MAX_READ
-from duetime.errors import InvalidInput
+from duetime.errors import CalendarNotFound, InvalidInput
 from duetime.model.filters import Filters, Listed
 from duetime.model.options import Options
 from duetime.model.times import iso
@@ -55,7 +57,17 @@ def task() -> Response:
     last_results = {attempt.run_id: attempt.result for attempt in attempts}.values()
     has_failed_runs = found.recurrence and not {*last_results} <= {"delivered", "skipped", "running"}
     shown = {"attempts": attempts[::-1], "options": _options(found), "has_failed_runs": has_failed_runs}
-    return page("task", task=found, limit=limit, **shown)
+    return page("task", task=found, limit=limit, **shown, **_schedule(found))
+
+
+def _schedule(task: Task) -> dict[str, object]:
+    """A series in words. Its runs are listed only while it is on its schedule, and has not been moved or paused."""
+    if task.recurrence and not task.status.finished:
+        with suppress(InvalidInput, CalendarNotFound):  # Its last run is under way, or its calendar has gone.
+            preview = preview_of_task(task, {})
+            on_schedule = preview.runs and preview.runs[0].at == task.next_attempt_at
+            return {"preview": preview, "later_runs": preview.runs if on_schedule else []}
+    return {}
 
 
 def _options(task: Task) -> list[tuple[str, object]]:
@@ -64,7 +76,7 @@ def _options(task: Task) -> list[tuple[str, object]]:
     return [
         (name.replace("_", " ").capitalize(), moment(value) if isinstance(value, datetime) else text_of(value))
         for name, value in options.items()
-        if value and name not in ("group", "target_options", "scheduler_definition")
+        if value and name not in ("group", "target_options", "scheduler_definition", "calendar", "if_closed")
     ]
 
 
