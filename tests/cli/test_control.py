@@ -121,8 +121,8 @@ def test_bad_input(duetime, runtime, scheduler):
 
 def test_each_changes_what_matches_and_wants_all_for_everything(duetime, scheduler):
     scheduler.schedule_many({"target": "log:", "id": id, "after": "1h"} for id in ("trial-1", "trial-2", "paid-1"))
-    assert duetime.text("each reschedule --contains trial --in 2d --dry-run") == "Would reschedule 2 tasks.\n"
-    assert duetime.text("each reschedule --contains trial --in 2d") == "Moved 2 tasks.\n"
+    assert duetime.text("each reschedule --search trial --in 2d --dry-run") == "Would reschedule 2 tasks.\n"
+    assert duetime.text("each reschedule --search trial --in 2d") == "Moved 2 tasks.\n"
     assert [run.id for run in scheduler.upcoming("1d")] == ["paid-1"]
     assert "--all" in duetime.error("each cancel")
     assert duetime.json("each cancel --all")["changed"] == 3

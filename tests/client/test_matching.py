@@ -32,8 +32,8 @@ def troubled(runtime, scheduler, web):
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [
-        ({"contains": "ZOË@"}, ["bad"]),
-        ({"contains": "late"}, ["later"]),
+        ({"search": "ZOË@"}, ["bad"]),
+        ({"search": "late"}, ["later"]),
         ({"error": "http 503"}, ["flaky"]),
         ({"destination": "https://other.example.com"}, ["flaky"]),
         ({"kind": "series"}, ["series"]),
@@ -112,11 +112,11 @@ def test_a_mistake_is_refused_even_in_a_dry_run(scheduler, change, options, mess
 def test_a_read_that_stops_early_says_so(runtime, scheduler):
     scheduler.schedule_many({"target": "log:", "after": 300 + n, "id": f"t{n:03}"} for n in range(300))
     assert "stopped at" in perform("status", max_read=50).unseen[-1]
-    cut = perform("upcoming", contains="t299", max_read=200)
+    cut = perform("upcoming", search="t299", max_read=200)
     assert cut.runs == [] and "Reading stopped after 200" in cut.unseen[-1]
-    assert ids(perform("upcoming", contains="t299", max_read=400).runs) == ["t299"]
-    first = perform("list", contains="t299", max_read=200)
-    assert first.tasks == [] and ids(perform("list", contains="t299", cursor=first.cursor).tasks) == ["t299"]
+    assert ids(perform("upcoming", search="t299", max_read=400).runs) == ["t299"]
+    first = perform("list", search="t299", max_read=200)
+    assert first.tasks == [] and ids(perform("list", search="t299", cursor=first.cursor).tasks) == ["t299"]
     tap = Tap(runtime, lambda call: call.operation == "BatchGetItem" and b'"t2' in call.body)
     assert ids(scheduler.upcoming(limit=3)) == ["t000", "t001", "t002"] and tap.calls == []
 

@@ -73,13 +73,13 @@ def new_page(browser):
 
 
 class Served:
-    """`duetime console` as a process."""
+    """`duetime console` as a process. In place of a browser, it starts a program that prints the address."""
 
     def __init__(self, folder, env, *arguments):
         self._log = folder / "console.log"
         with self._log.open("w") as log:
-            command = [sys.executable, "-m", "duetime", "console", "--no-open", *arguments]
-            env = os.environ | env | {"TMPDIR": str(folder)}
+            command = [sys.executable, "-m", "duetime", "console", *arguments]
+            env = os.environ | env | {"TMPDIR": str(folder), "BROWSER": "echo opened %s"}
             self._process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
 
     @property
@@ -88,11 +88,14 @@ class Served:
 
     @property
     def address(self):
+        return self.printed(r"^ready on (\S+) ")
+
+    def printed(self, pattern):
         deadline = time.monotonic() + 2 * PATIENCE_SECONDS
-        while not (ready := re.search(r"^ready on (\S+) ", self.output, re.MULTILINE)):
+        while not (found := re.search(pattern, self.output, re.MULTILINE)):
             assert self._process.poll() is None and time.monotonic() < deadline, self.output
             time.sleep(0.05)
-        return ready[1]
+        return found[1]
 
     def stop(self, number=signal.SIGTERM):
         self._process.send_signal(number)

@@ -143,7 +143,7 @@ def test_each_button_of_a_series_does_its_work(visitor, runtime, scheduler, web)
 
 def test_a_change_to_many_is_counted_first_and_made_once(visitor, scheduler):
     scheduler.schedule_many({"target": "log:", "id": f"{kind}{n}", "every": "1h"} for kind in "ab" for n in range(3))
-    counted = visitor.follow_job(visitor.post("/change", change="pause", contains="a"))
+    counted = visitor.follow_job(visitor.post("/change", change="pause", search="a"))
     assert "3 tasks to pause" in counted.text and "scans the whole table" in counted.text
     assert [*scheduler.list(status="paused")] == []
     assert "Paused 3 tasks" in visitor.follow_job(visitor.submit(counted, "/change/confirm")).text

@@ -113,7 +113,7 @@ def test_ids_payloads_and_replies_stay_text(visitor, runtime, scheduler, web):
     scheduler.schedule(address, {MARKUP: MARKUP}, id=MARKUP, group=MARKUP, after="1s")
     wait(runtime, "3s")
     visitor.post("/do/hold", target=f"{address}2")
-    job = visitor.follow_job(visitor.post("/change", change="pause", contains=MARKUP))
+    job = visitor.follow_job(visitor.post("/change", change="pause", search=MARKUP))
     problems = [visitor.get("/task", id=f"{MARKUP}?"), visitor.get("/tasks", due_from=MARKUP)]
     pages = [*everything_about(visitor, MARKUP, MARKUP), job, *problems]
     for page in pages:

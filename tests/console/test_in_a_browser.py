@@ -62,7 +62,7 @@ def press(page, name):
 def test_every_screen_of_the_demo_is_accessible_and_fits_wide_and_light_or_narrow_and_dark(
     new_page, wheel_env, tmp_path
 ):
-    with Served(tmp_path, wheel_env, "--demo") as demo:
+    with Served(tmp_path, wheel_env, "--demo", "--no-open") as demo:
         wide = new_page(demo.address, color_scheme="light")
         for text in (
             "The scheduler is healthy",
@@ -83,7 +83,7 @@ def test_every_screen_of_the_demo_is_accessible_and_fits_wide_and_light_or_narro
                 page.evaluate("scrollTo(0, document.body.scrollHeight)")
                 expect(page.locator(".place")).to_be_in_viewport()
             page.close()
-        assert demo.stop() == 0 and "Traceback" not in demo.output
+        assert demo.stop() == 0 and not re.search("Traceback|opened", demo.output)
 
 
 def test_a_task_is_scheduled_after_a_mistake_and_is_seen_to_be_delivered(page, dev):
@@ -227,7 +227,9 @@ def test_the_token_leaves_the_address_serves_other_tabs_and_is_needed(page, new_
 def test_the_command_serves_a_stack_read_only(new_page, dev, wheel_env, tmp_path):
     dev.scheduler.schedule("log:", id="seen", after="1d")
     with Served(tmp_path, wheel_env | {"AWS_ENDPOINT_URL": dev.url}, "--local", "--read-only") as console:
-        page = new_page(console.address.replace("/#", "/task?id=seen#"))
+        opened = console.printed(r"^opened (\S+)$")
+        page = new_page(opened.replace("/#", "/task?id=seen#"))
+        expect(new_page(opened).get_by_role("heading", level=1)).to_have_text("Open the console from its terminal")
         expect(page.locator(".place")).to_contain_text("read-only")
         expect(page.locator("main").get_by_role("button")).to_have_text(["Copy"])
         page.close()

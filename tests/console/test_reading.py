@@ -42,7 +42,7 @@ def test_no_view_makes_more_requests_of_a_larger_stack(visitor, runtime, schedul
         scheduler.schedule_many({"target": "log:", "id": f"t{n}", "at": iso(at(n)), "group": "g"} for n in numbers)
         wait(runtime, "5s")
         tap, counts = Tap(runtime), {}
-        for view in (*VIEWS, "/task?id=t1", "/tasks?scan=1", "/tasks?scan=1&contains=nothing"):
+        for view in (*VIEWS, "/task?id=t1", "/tasks?scan=1", "/tasks?scan=1&search=nothing"):
             tap.calls.clear()
             visitor.get(view)
             counts[view] = len(tap.calls)
@@ -56,7 +56,7 @@ def test_no_view_makes_more_requests_of_a_larger_stack(visitor, runtime, schedul
 def test_a_scan_waits_to_be_asked_for_and_then_says_so(visitor, runtime, scheduler):
     scheduler.schedule_many({"target": "log:", "id": f"t{n}", "after": "1h", "payload": f"Order-{n}"} for n in range(3))
     tap = Tap(runtime)
-    asking = visitor.get("/tasks", contains="order-2")
+    asking = visitor.get("/tasks", search="order-2")
     assert "takes a scan" in asking.text and not tap.counts["Scan"]
     found = visitor.get(next(link for link in asking.links if "scan=1" in link))
     assert "This is a scan" in found.text and ids_on(found) == ["t2"]
@@ -118,6 +118,21 @@ def test_failures_are_grouped_and_each_count_leads_to_its_tasks(visitor, runtime
     assert "https://hooks.example.com HTTP 400 2" in page.text
     groups = [sorted(ids_on(visitor.get(link))) for link in page.links if "destination=" in link]
     assert sorted(groups) == [["a", "b"], ["c"], ["d"], ["e"]]
+
+
+def test_a_count_that_was_cut_short_says_so_and_can_be_finished(visitor, runtime, scheduler, web, monkeypatch):
+    monkeypatch.setattr("duetime.console.screens.overview.MAX_READ", 10)
+    visitor.app.jinja_env.globals["MAX_READ"] = 10
+    web.answer = lambda _: 400
+    scheduler.schedule_many({"target": HOOK, "after": "1s"} for _ in range(12))
+    for name in ("a", "b"):
+        scheduler.hold(f"https://{name}.example.com/*")
+    wait(runtime, "5s")
+    assert "Waiting 0+ Retrying 0 Failed 10+" in visitor.get("/panels/status").text
+    assert "Only 1 of 2 gates" in visitor.get("/gates").text
+    page = visitor.get("/failures")
+    assert "Only the latest 10 failed tasks" in page.text
+    assert "HTTP 400 12" in visitor.get(next(link for link in page.links if "more=" in link)).text
 
 
 def test_a_gate_leads_to_the_tasks_that_wait_at_it_and_they_are_not_about_to_fire(visitor, runtime, scheduler, web):

@@ -42,7 +42,7 @@ class FilterKeywords(TypedDict, total=False):
     target: str | None
     destination: str | None
     error: str | None
-    contains: str | None
+    search: str | None
     kind: str | None
     due_from: Instant | None
     due_to: Instant | None

@@ -28,7 +28,7 @@ class Filters(BaseModel):
     target: str | None = Field(default=None, description="The tasks for this target; * matches any text.")
     destination: str | None = Field(default=None, description="The tasks for this destination, as `status` names it.")
     error: str | None = Field(default=None, description="The tasks whose last error holds this text, in any case.")
-    contains: str | None = Field(
+    search: str | None = Field(
         default=None, description="The tasks whose id or payload holds this text, in any case."
     )
     kind: Literal["once", "series"] | None = Field(default=None, description="once or series.")
@@ -63,7 +63,7 @@ class Filters(BaseModel):
             and task.due in self.due_range
             and (self.destination is None or self.destination == destination_of(task))
             and (self.error is None or _holds(self.error, task.progress.error or ""))
-            and (self.contains is None or _holds(self.contains, task.id, task.spec.payload))
+            and (self.search is None or _holds(self.search, task.id, task.spec.payload))
             and self.kind in (None, "series" if task.series else "once")
         )
 

@@ -1,10 +1,12 @@
 // Forms are sent in the background, so one that is refused still holds what was typed.
 
-import { post } from "./server.js";
-import { handle, reread, visit } from "./view.js";
+import { Locked, post } from "./server.js";
+import { reread, visit } from "./view.js";
 
 const PREVIEW_DELAY_MS = 200;
 const SAID_FOR_MS = 7000;
+const UNANSWERED = "The console did not answer. The change may or may not have been made.";
+const RESTARTED = "The console has restarted. Open the address that it printed in another tab, then send this again.";
 let previews = 0;
 
 function fieldsOf(form) {
@@ -28,8 +30,7 @@ export async function submit(form) {
     if (reply.say) say(reply.say);
     if (reply.secret) reveal(reply.secret);
   } catch (error) {
-    explain(form, "The console did not answer. The change may or may not have been made.");
-    handle(error);
+    explain(form, error instanceof Locked ? RESTARTED : UNANSWERED);
   } finally {
     form.ariaBusy = null;
   }
@@ -67,8 +68,8 @@ export function follow(form) {
   const preview = ++previews;
   setTimeout(async () => {
     if (preview !== previews || !form.isConnected) return;
-    const reply = await post(place.dataset.preview, fieldsOf(form)).catch(handle);
-    if (!reply || preview !== previews) return;
+    const reply = await post(place.dataset.preview, fieldsOf(form)).catch(() => ({ problem: "The console did not answer." }));
+    if (preview !== previews) return;
     if (reply.problem) place.textContent = reply.problem;
     else place.innerHTML = reply.markup;
   }, PREVIEW_DELAY_MS);

@@ -55,7 +55,7 @@ addEventListener("shown", () => document.querySelectorAll("form.editor").forEach
 addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);
 
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.closest("input, textarea, select");
+  const isTyping = event.target.closest("input, textarea, select, form.editor");
   if (isTyping && event.key === "Escape" && event.target.id === "find") event.target.blur();
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   const keys = Date.now() < sequenceEnds ? `g ${event.key}` : event.key;
@@ -76,4 +76,5 @@ function step(by) {
 
 const start = () => signIn().then(() => visit(location.href, { push: false }), handle);
 addEventListener("popstate", () => (location.hash ? start() : visit(location.href, { push: false })));
+history.scrollRestoration = "manual";
 start();

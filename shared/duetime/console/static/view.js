@@ -4,6 +4,7 @@ import { Locked, read } from "./server.js";
 
 const app = document.getElementById("app");
 const TICK_MS = 250;
+const FOCUSABLE = "a, button, select, input[id], pre[id]";
 const parts = new WeakMap(); // Each live part has its last markup, and when it is next read.
 let visits = 0;
 
@@ -13,14 +14,13 @@ export async function visit(address, { push = true, stay = false } = {}) {
   try {
     const page = await read(address);
     if (visit !== visits) return;
+    if (push) history.replaceState({ scrollY }, "");
     if (page.address !== location.href) history[push ? "pushState" : "replaceState"](null, "", page.address);
     const focused = stay && nameOf(document.activeElement);
     const isFirst = !app.firstChild;
     show(page.content);
-    if (!stay) scrollTo(0, 0);
-    if (!(focused && refocus(app, focused)) && !isFirst) {
-      (app.querySelector("main [autofocus]:not(dialog *)") ?? app.querySelector("h1")).focus({ preventScroll: true });
-    }
+    if (!stay) scrollTo(0, push ? 0 : (history.state?.scrollY ?? 0));
+    if (!(focused && refocus(app, focused)) && !isFirst) app.querySelector("h1").focus({ preventScroll: true });
   } catch (error) {
     handle(error);
   } finally {
@@ -40,7 +40,6 @@ function show(content) {
   document.title = [app.querySelector("h1").textContent, app.querySelector("[data-stack]")?.dataset.stack, "duetime"]
     .filter(Boolean)
     .join(" · ");
-  app.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   for (const part of app.querySelectorAll("[data-every]")) note(part, part.innerHTML);
   app.dispatchEvent(new Event("shown", { bubbles: true }));
   tick();
@@ -80,10 +79,10 @@ function isInUse(part) {
   return part.querySelector("dialog[open], :active") || (!selection.isCollapsed && part.contains(selection.anchorNode));
 }
 
-const nameOf = (element) => element?.matches("a, button, select") && (element.id || element.href || element.textContent);
+const nameOf = (element) => element?.matches(FOCUSABLE) && (element.id || element.href || element.textContent);
 
 function refocus(within, name) {
-  const same = [...within.querySelectorAll("a, button, select")].find((element) => nameOf(element) === name);
+  const same = [...within.querySelectorAll(FOCUSABLE)].find((element) => nameOf(element) === name);
   same?.focus({ preventScroll: true });
   return same;
 }
@@ -100,9 +99,8 @@ function showDistances() {
 }
 
 function tick() {
-  const isFirstReading = (part) => part.ariaBusy;
   for (const part of app.querySelectorAll("[data-every]")) {
-    if (parts.get(part)?.due <= Date.now() && (!document.hidden || isFirstReading(part))) refresh(part);
+    if (parts.get(part)?.due <= Date.now() && (!document.hidden || part.ariaBusy)) refresh(part);
   }
   if (!document.hidden) showDistances();
 }
