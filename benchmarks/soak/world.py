@@ -1,11 +1,12 @@
 """What the parts of one simulation share: the stack, the dice, the cases and the tally of faults."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from benchmarks.soak.evidence import Arrival, Case
+from benchmarks.soak.evidence import NEVER, Arrival, Case, HoursGiven
 from duetime import Scheduler
 from duetime.local.emulator import ItemChange
 from duetime.local.runtime import Runtime
@@ -13,8 +14,9 @@ from duetime.local.virtual import Process, VirtualHost
 from duetime.model.state import Ticket
 from duetime.platform.host import Host, Job
 from duetime.storage import attributes, runs
-from duetime.storage.rows import read_row
+from duetime.storage.rows import Row, read_row
 
+CALENDARS = ("early", "late")
 FAULTS = (
     "death_before_request",
     "death_after_request",
@@ -37,6 +39,9 @@ FAULTS = (
     "ttl_after_days",
     "ttl_mid_run",
     "ttl_mid_edit",
+    "ttl_around_replace",
+    "batch_cut_short",
+    "calendar_changed",
     "stream_replayed",
     "stream_held",
     "queue_held",
@@ -86,6 +91,8 @@ class World:
         self._schedulers: dict[int, Scheduler] = {}
         self._sent_by: dict[Process | None, list[Arrival]] = defaultdict(list)
         self.in_stream: set[str] = set()
+        self.hours: dict[str, list[HoursGiven]] = defaultdict(list)
+        self._newest_deleted: dict[str, int] = {}  # This is when each id's newest deleted task was created.
 
     def scheduler(self, skew: int = 0) -> Scheduler:
         """A client whose clock is wrong by so much."""
@@ -127,13 +134,24 @@ class World:
         key = {attributes.ID: {"S": task_id}}
         table, emulator = self.runtime.settings.tasks_table, self.runtime.emulator
         item = emulator.ask("dynamodb", "GetItem", TableName=table, Key=key).get("Item", {})
-        if attributes.TTL in item and item.get(attributes.STATUS) == {"S": "scheduled"}:
+        is_waiting = attributes.TTL in item and item.get(attributes.STATUS) == {"S": "scheduled"}
+        if is_waiting and not self._holds_move_for_newer_task(read_row(task_id, item)):
             emulator.expire(table, key, {})
+
+    def _holds_move_for_newer_task(self, row: Row) -> bool:
+        """Deleting such a row loses the move. That is a known limit, in docs/guarantees.md, so it is not provoked."""
+        if row.state is None or row.state.origin.moved_to is None:
+            return False
+        return row.state.origin.created_at != self._newest_deleted.get(row.id, row.state.origin.created_at)
 
     def watch_request(self, body: bytes) -> None:
         """Note the results that a function's request sets out to store."""
-        for arrival in self._sent_by.get(self.host.process, ()) if b"outcome" in body else ():
-            if f'"{arrival.task_id}"'.encode() in body and f"{arrival.due:014d}".encode() in body:
+        if b"outcome" not in body:
+            return
+        tickets = [Ticket.from_key(key) for key in re.findall(r'"(\d{14}#[^#"]*#\d+)"', body.decode())]
+        for arrival in self._sent_by.get(self.host.process, ()):
+            is_named = arrival.saving_at == NEVER and f'"{arrival.task_id}"'.encode() in body
+            if is_named and any(ticket.run_id(arrival.task_id) == arrival.run_id for ticket in tickets):
                 arrival.saving_at = min(arrival.saving_at, self.host.now())
 
     def watch_rows(self, change: ItemChange) -> None:
@@ -142,8 +160,12 @@ class World:
             return
         item = change.new or change.old or {}
         task_id = item[attributes.ID]["S"]
-        if change.expired and read_row(task_id, item).unfinished:
+        if change.expired and (row := read_row(task_id, item)).unfinished:
             self.in_stream.add(task_id)
+            if row.state is None:
+                self._newest_deleted.pop(task_id, None)
+            elif row.state.origin.restored_from is None:
+                self._newest_deleted[task_id] = row.state.origin.created_at
         elif change.old is None and task_id in self.in_stream:
             self.in_stream.remove(task_id)
             if self.host.process is None and (case := self.cases.get(task_id)):

@@ -28,9 +28,7 @@ class Filters(BaseModel):
     target: str | None = Field(default=None, description="The tasks for this target; * matches any text.")
     destination: str | None = Field(default=None, description="The tasks for this destination, as `status` names it.")
     error: str | None = Field(default=None, description="The tasks whose last error holds this text, in any case.")
-    search: str | None = Field(
-        default=None, description="The tasks whose id or payload holds this text, in any case."
-    )
+    search: str | None = Field(default=None, description="The tasks whose id or payload holds this text, in any case.")
     kind: Literal["once", "series"] | None = Field(default=None, description="once or series.")
     due_from: Time = Field(default=None, description="Due at this time or later.")
     due_to: Time = Field(default=None, description="Due before this time.")
