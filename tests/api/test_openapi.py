@@ -20,6 +20,7 @@ USABLE = {
     "batch": {"tasks": [TASK]},
     "reschedule": {"after": "1h"},
     "update": {"group": "g"},
+    "change_matching": {"change": "reschedule", "after": "1h"},
     "put_endpoint": {"url": "https://example.com/hook"},
     "rotate_endpoint": {"overlap": "0s"},
     "disable_endpoint": {"reason": "Unpaid."},
