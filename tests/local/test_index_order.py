@@ -15,6 +15,15 @@ def test_pages_are_the_same_while_rows_come_move_and_go(runtime, monkeypatch, fo
     table, draws = runtime.settings.tasks_table, random.Random(1)
     runtime.emulator.listeners.clear()  # These rows are not tasks.
 
+    order, shown = runtime.emulator.index_order, []
+    narrowed = order._narrowed
+
+    def noting(request):
+        shown.append(len((found := narrowed(request))[2]))
+        return found
+
+    monkeypatch.setattr(order, "_narrowed", noting)
+
     def ask(operation, **request):
         return runtime.emulator.ask("dynamodb", operation, TableName=table, **request)
 
@@ -38,6 +47,7 @@ def test_pages_are_the_same_while_rows_come_move_and_go(runtime, monkeypatch, fo
             else:
                 bucket = draws.choice([KEY, KEY, {"S": "other"}])
                 ask("PutItem", Item=key | {"taskDateTime": bucket, "taskFireAt": {"N": str(draws.randrange(20))}})
+        shown.clear()
         kept = pages(min_entries=1)
-        assert len(kept) > 1 and kept == pages(min_entries=10**9)
-    assert runtime.emulator._order._kept[table, "taskDateTime"][1]["bucket"].entries
+        assert len(shown) == len(kept) > 1 and kept == pages(min_entries=10**9)
+    assert 0 < max(shown) <= 7

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -15,7 +15,8 @@ from duetime.client.connection import Connection
 from duetime.errors import AwsError
 from duetime.platform.aws import as_duetime_error, error_code
 from duetime.platform.host import Host
-from duetime.reports.source import Source
+from duetime.reports.source import Query, Source
+from duetime.reports.window import Window
 from duetime.storage.store import Store
 from duetime.tasks.bulk import OnProgress
 
@@ -28,6 +29,17 @@ _BAD_CREDENTIALS = re.compile(r"Expired|Credential|Token|UnrecognizedClient|Inva
 
 class CredentialsProblem(AwsError):
     """AWS credentials are missing, expired or refused."""
+
+
+class _UntilNow(Source):
+    """The console's windows end now, so a period that reaches past their end takes in nothing more."""
+
+    def totals(self, queries: Sequence[Query], window: Window) -> dict[Query, float]:
+        if not self.local:
+            return super().totals(queries, window)
+        # The emulator's periods count from 1970, which the general way takes a request to find out.
+        found = self.read(queries, window, window.whole_period)
+        return {query: value for query, points in found.items() for value in points.values()}
 
 
 class Stack:
@@ -52,7 +64,7 @@ class Stack:
     def metrics(self) -> Iterator[Source]:
         with self.reached() as store:
             with self._connecting:
-                source = self._source = self._source or Source(store.aws.session, self.name)
+                source = self._source = self._source or _UntilNow(store.aws.session, self.name)
             yield source
 
     @contextmanager

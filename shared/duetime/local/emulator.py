@@ -99,8 +99,8 @@ class Emulator:
         # MiniStack's own stream leaves out PartiQL writes and TTL deletions, so changes are taken at the source.
         dynamodb._set_item, dynamodb._remove_item = self._set_item, self._remove_item
         vars(dynamodb).update({name: wrap(_ORIGINALS[name]) for name, wrap in _SPEED_UPS.items()})
-        self._order = IndexOrder(dynamodb, _ORIGINALS["_query"])
-        dynamodb._query = self._order.query
+        self.index_order = IndexOrder(dynamodb, _ORIGINALS["_query"])
+        dynamodb._query = self.index_order.query
 
     def close(self) -> None:
         dynamodb._set_item, dynamodb._remove_item = _SET_ITEM, _REMOVE_ITEM
@@ -157,7 +157,7 @@ class Emulator:
 
     def _publish(self, change: ItemChange) -> None:
         if change.old != change.new:  # A write that changes nothing makes no record.
-            self._order.follow(change.table, change.old, change.new)
+            self.index_order.follow(change.table, change.old, change.new)
             for listener in self.listeners:
                 listener(change)
 

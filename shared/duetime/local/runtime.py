@@ -148,6 +148,7 @@ class Runtime:
     def _create_table(self, resource: str, name: str) -> list[str]:
         shape = stack_template.table_shape(resource)
         self.emulator.ask("dynamodb", "CreateTable", TableName=name, **shape)
+        self.emulator.index_order.keep(name, shape)
         return [key["AttributeName"] for key in shape["KeySchema"]]
 
     def _on_change(self, change: ItemChange) -> None:
