@@ -20,7 +20,7 @@ class CalendarUser(User):
 
     def actions(self) -> list[Callable[[], None]]:
         edits = [self.pause, self.resume, self.update, self.change_policy, self.reschedule, self.retry]
-        return [*edits, *edits, self.cancel, self.erase]
+        return [*edits, *edits, self.cancel, self.erase, *[self.move_matching] * (3 * bool(self.group))]
 
     def create(self) -> None:
         # The SDK sends to a queue again by itself, perhaps after the closing.
@@ -50,6 +50,13 @@ class CalendarUser(User):
     def reschedule(self) -> None:
         at = self.world.host.now() + self.dice.randint(0, 10 * MINUTE)
         self._edit(f"move to {iso(at)[11:]}", lambda: self.scheduler.reschedule(self.case.id, at=iso(at)))
+
+    def move_matching(self) -> None:
+        """Its report does not tell whether a repeat met a run in flight, so it always leaves a doubt."""
+        self._asked.doubts += 1
+        self._edit(
+            "move all that match", lambda: self.scheduler.change_matching("reschedule", after="3m", group=self.group)
+        )
 
     def pause(self) -> None:
         super().pause()
