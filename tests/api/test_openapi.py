@@ -16,6 +16,7 @@ FILE = Path(__file__).parents[2] / "docs" / "openapi.json"
 EXAMPLES = int(os.environ.get("API_EXAMPLES", "50"))
 TASK = {"target": "log:", "after": "1h"}
 USABLE = {
+    "preview_update": {"count": 2},
     "preview": {"rrule": "FREQ=WEEKLY;INTERVAL=2", "calendar": "known"},
     "put_calendar": {"days": "MON-FRI", "hours": "09:00-17:30"},
     "close_calendar": {"dates": "2031-05-01"},

@@ -454,3 +454,19 @@ def test_a_plain_row_takes_the_new_options_only_under_their_prefix(stack, schedu
 
     assert (sent(stack, id="own"), sent(stack, id="ours")) == (["Mon 06 08:30"], ["Tue 07 09:00"])
     assert "There is no calendar 'ku'" in scheduler.get("typo").error
+
+
+def test_the_preview_of_an_update_stores_nothing_and_is_what_the_update_gives(stack, scheduler):
+    scheduler.schedule(HOOK, rrule="FREQ=WEEKLY;BYDAY=SA", start="2031-01-04T10:00Z", max_runs=3, id="a")
+    stack.advance("7d")
+    before, changes = scheduler.get("a"), {"timezone": "America/New_York", "calendar": "uk"}
+
+    found = scheduler.preview_update("a", **changes)
+
+    assert scheduler.get("a") == before
+    scheduler.update("a", **changes)
+    assert [run.at for run in found.runs] == [each.at for each in stack.advance("30d")]
+    assert ([f"{run.at:%a %H}" for run in found.runs], found.ends_with) == (
+        ["Mon 15"] * 2,
+        "There are no further runs.",
+    )

@@ -45,3 +45,10 @@ def test_next_needs_no_stack_for_a_rule_or_for_a_calendar_in_the_file(terminal, 
     assert terminal.json(f"next --rrule {rule} --calendar weekdays") == ["2031-01-06T00:00:00Z", "2031-01-20T00:00:00Z"]
     assert terminal.json("next 90m --after 2031-01-01 --count 1") == ["2031-01-01T01:30:00Z"]
     assert "Give one schedule" in terminal.error("next")
+
+
+def test_a_dry_run_of_an_update_shows_the_runs_that_it_would_give(duetime):
+    due = duetime.json("schedule log: --cron '0 9 * * *' --id a")["due_at"]
+
+    assert "10:30:00 UTC" in duetime.text("update a --cron '30 10 * * *' --dry-run")
+    assert duetime.json("show a")["due_at"] == due

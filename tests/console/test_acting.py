@@ -96,7 +96,7 @@ def test_a_one_offs_time_is_read_in_the_zone_that_the_form_shows(visitor, schedu
     scheduler.schedule("log:", id="a", at="2031-06-01T09:00Z")
     edit(visitor, "a", timezone="Asia/Tokyo")
     assert scheduler.get("a").due_at == datetime(2031, 6, 1, 0, tzinfo=UTC)
-    edit(visitor, "a", at="2031-06-02T07:00")
+    edit(visitor, "a", at="2031-06-02T16:00")  # The form now shows the task's own zone.
     assert scheduler.get("a").due_at == datetime(2031, 6, 2, 7, tzinfo=UTC)
 
 

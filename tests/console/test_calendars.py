@@ -71,8 +71,9 @@ def test_an_edits_preview_names_the_time_that_saving_gives(visitor, runtime, sch
 
 def test_moving_a_one_off_keeps_the_zone_in_which_its_calendar_is_read(visitor, scheduler, office):
     scheduler.schedule("log:", id="a", at="2031-05-07T12:00", timezone="Asia/Tokyo", calendar="office")
-    visitor.submit(visitor.get("/task/edit?id=a"), "/task/edit", at="2031-05-08T02:00")
+    visitor.submit(visitor.get("/task/edit?id=a"), "/task/edit", at="2031-05-08T11:00")
     assert scheduler.get("a").due_at == datetime(2031, 5, 8, 2, tzinfo=UTC)  # This is 11:00 in Tokyo.
+    assert scheduler.get("a").timezone == "Asia/Tokyo"
 
 
 def test_a_series_page_says_its_schedule_and_the_runs_that_are_left(visitor, runtime, scheduler):

@@ -12,6 +12,7 @@ from duetime.api.bulk_operations import BULK_OPERATIONS
 from duetime.api.calendar_operations import CALENDAR_OPERATIONS
 from duetime.api.endpoint_operations import ENDPOINT_OPERATIONS
 from duetime.api.operation import Fields, Input, Operation, some_options
+from duetime.api.preview_operations import PREVIEW_OPERATIONS
 from duetime.api.problems import Problem
 from duetime.errors import InvalidInput
 from duetime.model.filters import Filters
@@ -212,4 +213,5 @@ OPERATIONS = (
     *BULK_OPERATIONS,
     *ENDPOINT_OPERATIONS,
     *CALENDAR_OPERATIONS,
+    *PREVIEW_OPERATIONS,
 )

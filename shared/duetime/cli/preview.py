@@ -37,7 +37,7 @@ def next_(
     now = cli.host.now() if after is None else parse_instant(after, timezone)
     calendar = _calendar(cli, name, now) if (name := plan.request.calendar) else None
     found = preview(plan, calendar, now, count, excludes_now=True)
-    cli.result(found if details else [_utc(run.at) for run in found.runs], lambda: _print(cli, found, bool(calendar)))
+    cli.result(found if details else [_utc(run.at) for run in found.runs], lambda: print_preview(cli, found))
 
 
 def _calendar(cli: Cli, name: str, now: int) -> Calendar | None:
@@ -51,8 +51,9 @@ def _calendar(cli: Cli, name: str, now: int) -> Calendar | None:
     return cli.store.calendars.look_up([name])[name]
 
 
-def _print(cli: Cli, found: Preview, has_calendar: bool) -> None:
-    zone, columns = parse_zone(found.timezone), 2 + has_calendar
+def print_preview(cli: Cli, found: Preview) -> None:
+    zone = parse_zone(found.timezone)
+    columns = 2 + any(_marks(run, zone) for run in found.runs)
     cli.note(found.words)
     rows = [[_utc(run.at), _local(run.at, zone), _marks(run, zone)][:columns] for run in found.runs]
     print_table(["UTC", found.timezone, "Calendar"][:columns], rows)

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from duetime.cli.common import Cli, printable
+from duetime.cli.common import Cli, DryRun, printable
+from duetime.cli.preview import print_preview
 from duetime.errors import InvalidInput, TaskNotFound
 from duetime.model.payload import MAX_PAYLOAD_BYTES, JsonText
 from duetime.model.redaction import without_reply_text
@@ -52,6 +53,7 @@ def update(
     id: str,
     payload: Payload = None,
     unset: Annotated[list[str] | None, typer.Option(metavar="OPTION", help="Put it back to its default.")] = None,
+    dry_run: DryRun = False,
     **changes: Annotated[Any, Request, "replace", "paused"],
 ) -> None:
     changes |= {} if payload is None else {"payload": _payload(payload)}
@@ -59,6 +61,10 @@ def update(
     if both := changes.keys() & defaults.keys():
         raise InvalidInput(f"{min(both)} is both given and unset. Leave one of the two out.")
     changes |= defaults
+    if dry_run:
+        found = cli.scheduler.preview_update(id, **changes)
+        cli.result(found, lambda: print_preview(cli, found))
+        return
     task = cli.scheduler.update(id, **changes)
     cli.result(
         task, f"Updated {describe(task)}{' A run had already begun, and may not have the change.' * task.in_flight}"

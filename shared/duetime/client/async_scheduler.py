@@ -140,6 +140,7 @@ class AsyncScheduler(_Wrapper[Scheduler]):
     cancel = _awaitable(Scheduler.cancel)
     erase = _awaitable(Scheduler.erase)
     update = _awaitable(Scheduler.update)
+    preview_update = _awaitable(Scheduler.preview_update)
     reschedule = _awaitable(Scheduler.reschedule)
     pause = _awaitable(Scheduler.pause)
     resume = _awaitable(Scheduler.resume)

@@ -27,7 +27,7 @@ from duetime.tasks.bulk import BulkReport, OnProgress
 from duetime.tasks.create import ScheduleReport
 from duetime.tasks.editor import OUTAGE_WAIT_MS, Editor
 from duetime.tasks.overview import overview
-from duetime.tasks.previews import DEFAULT_PREVIEWED_RUNS, preview_on
+from duetime.tasks.previews import DEFAULT_PREVIEWED_RUNS, preview_on, preview_update
 from duetime.tasks.upcoming import DEFAULT_RUNS, upcoming
 
 P = ParamSpec("P")
@@ -105,6 +105,12 @@ class Scheduler:
     def update(self, id: str, **changes: Unpack[UpdateKeywords]) -> Task:
         """Change what an unfinished task asks for, and nothing else. None puts an option back to its default."""
         return self._call(change.update, id, changes, self._connection.check)
+
+    def preview_update(
+        self, id: str, *, count: int = DEFAULT_PREVIEWED_RUNS, **changes: Unpack[UpdateKeywords]
+    ) -> Preview:
+        """The task's schedule in words, and its next runs, as they would be after this `update`. Nothing is stored."""
+        return self._call(preview_update, id, changes, count)
 
     def reschedule(
         self,

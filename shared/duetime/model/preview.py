@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import Field
 
 from duetime.errors import InvalidInput
-from duetime.model import closures, forecast
+from duetime.model import closures, edits, forecast
 from duetime.model.calendars import Calendar
 from duetime.model.outcome import CLOSED, DELIVERED
 from duetime.model.request import TIMINGS, Plan, Request, make_plan
+from duetime.model.state import TaskState
+from duetime.model.status import Status
 from duetime.model.times import iso, to_datetime
 from duetime.model.validation import validate
 from duetime.model.views import Timestamp, View
@@ -48,14 +50,19 @@ def plan_of(options: Mapping[str, Any]) -> Plan:
 
 def preview(plan: Plan, calendar: Calendar | None, now: int, count: int, *, excludes_now: bool = False) -> Preview:
     """The runs of a task that is scheduled at `now`."""
-    if not 1 <= count <= MAX_PREVIEWED_RUNS:
-        raise InvalidInput(f"A count of {count} is out of range. Ask for 1 to {MAX_PREVIEWED_RUNS:,}.")
     task_id, first = plan.request.id or "", now + excludes_now
     if excludes_now and plan.at is not None and plan.at < first:
         raise InvalidInput(f"{plan.request.cron or iso(plan.at)!r} never fires after {iso(now)}. Check its dates.")
     plan = replace(plan, spec=plan.spec_for(task_id, now))
     task = replace(plan.state(task_id, "", first if plan.spec.series else now), calendar=calendar)
-    steps = forecast.steps(closures.after_edit(task, None, first), now)
+    return preview_of_task(closures.after_edit(task, None, first), now, count)
+
+
+def preview_of_task(task: TaskState, now: int, count: int) -> Preview:
+    """A paused task is taken to be resumed now."""
+    if not 1 <= count <= MAX_PREVIEWED_RUNS:
+        raise InvalidInput(f"A count of {count} is out of range. Ask for 1 to {MAX_PREVIEWED_RUNS:,}.")
+    steps = forecast.steps((task.status is Status.PAUSED and edits.resume(task, now)) or task, now)
     runs, ends_with = list[PreviewedRun](), None
     while len(runs) < count and not ends_with:
         skipped, ends_with = 0, "There are no further runs."

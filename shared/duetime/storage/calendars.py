@@ -11,7 +11,7 @@ from duetime.model.state import TaskState
 from duetime.model.times import MINUTE, SECOND, parse_zone
 from duetime.storage.control import VALUE, ControlStore, change_value
 from duetime.storage.dynamo import Dynamo, Item, Key, Write, require_no_error
-from duetime.storage.runs import ID, SORT, RunStore
+from duetime.storage.runs import SORT, RunStore
 
 PARTITION = "duetime#calendars"
 # A copy is used for this long by a caller who has not read the version.
@@ -66,15 +66,7 @@ class CalendarStore:
 
     def after(self, name: str, page_size: int) -> Iterator[StoredCalendar]:
         """The calendars whose names follow this one, in order."""
-        table, start = self._key(name)
-        items = self._dynamo.query(
-            TableName=table,
-            ConsistentRead=True,
-            KeyConditionExpression="#id = :id AND #key > :after",
-            ExpressionAttributeNames={"#id": ID, "#key": SORT},
-            ExpressionAttributeValues={":id": start[ID], ":after": start[SORT]},
-            Limit=page_size,
-        )
+        items = self._runs.items_after(PARTITION, _SORT_PREFIX + name, page_size)
         return filter(None, map(_stored_in, items))
 
     def change(self, name: str, decide: Callable[[StoredCalendar | None], StoredCalendar | None]) -> None:

@@ -18,7 +18,7 @@ from duetime.model.limits import Limits
 from duetime.model.redaction import without_reply_text
 from duetime.storage.attributes import partition, partition_of
 from duetime.storage.dynamo import Dynamo, Item, Key, Write, require_no_error, text
-from duetime.storage.runs import ID, SORT, RunStore
+from duetime.storage.runs import SORT, RunStore
 
 PARTITION_PREFIX = "duetime#endpoints"
 # This number is fixed, because an endpoint is found by it.
@@ -47,15 +47,8 @@ class EndpointStore:
         """The endpoints whose names follow this one, in order."""
 
         def open_shard(shard: int) -> Iterator[Item]:
-            table, start = self._runs.key(partition(PARTITION_PREFIX, shard), _SORT_PREFIX + name)
-            items = self._dynamo.query(
-                TableName=table,
-                ConsistentRead=True,
-                KeyConditionExpression="#id = :id AND #key > :after",
-                ExpressionAttributeNames={"#id": ID, "#key": SORT},
-                ExpressionAttributeValues={":id": start[ID], ":after": start[SORT]},
-                Limit=2 * page_size // SHARDS + 2,  # A shard's share of a page is seldom twice the average.
-            )
+            its_page = 2 * page_size // SHARDS + 2  # A shard's share of a page is seldom twice the average.
+            items = self._runs.items_after(partition(PARTITION_PREFIX, shard), _SORT_PREFIX + name, its_page)
             return chain([*islice(items, 1)], items)  # This reads the first pages side by side.
 
         shards = self._dynamo.host.gather(open_shard, range(SHARDS))

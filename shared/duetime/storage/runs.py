@@ -99,6 +99,18 @@ class RunStore:
         self._dynamo = dynamo
         self._table, self._retention_ms = settings.runs_table, millis(settings.retention)
 
+    def items_after(self, partition: str, sort: str, page_size: int) -> Iterator[Item]:
+        """The items of one of the scheduler's own partitions whose sort keys follow this one, in order."""
+        table, start = self.key(partition, sort)
+        return self._dynamo.query(
+            TableName=table,
+            ConsistentRead=True,
+            KeyConditionExpression="#id = :id AND #key > :after",
+            ExpressionAttributeNames={"#id": ID, "#key": SORT},
+            ExpressionAttributeValues={":id": start[ID], ":after": start[SORT]},
+            Limit=page_size,
+        )
+
     def key(self, task_id: str, sort_key: str) -> Key:
         return self._table, {ID: text(task_id), SORT: text(sort_key)}
 

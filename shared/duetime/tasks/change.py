@@ -71,17 +71,26 @@ def reschedule(
 
 def update(store: Store, task_id: str, changes: Mapping[str, Any], check: CheckRequest | None = None) -> Task:
     """A change to None puts that option back to its default."""
+    if not changes:
+        raise InvalidInput("update was given nothing to change. Name the payload, the target or an option.")
+    applied = Editor(store).apply_one(updating(store, task_id, changes, check))
+    if "group" in changes:
+        failed_runs.follow_group(store, applied.task)
+    return _stopped(store, applied)
+
+
+def updating(store: Store, task_id: str, changes: Mapping[str, Any], check: CheckRequest | None = None) -> Edit:
     check = check or partial(check_request, settings=store.settings)
     if refused := next((name for name in NOT_UPDATED if name in changes), None):
         raise InvalidInput(f"update cannot change {refused}. {NOT_UPDATED[refused]}")
     if unknown := changes.keys() - Request.model_fields.keys():
         validate(Request, {"target": "log:"} | dict.fromkeys(unknown))  # This names the nearest option.
-    if not changes:
-        raise InvalidInput("update was given nothing to change. Name the payload, the target or an option.")
 
     def decide(task: TaskState, token: str, now: int) -> TaskState | None:
         if task.status.finished:
             return edits.update(task, task.spec, now)  # It raises the conflict.
+        if not changes:
+            return None
         if task.series and (changes.get("at"), changes.get("after")) != (None, None):
             raise InvalidInput("A series has no at or after. Use reschedule to move its next occurrence.")
         asked = changed_request(task, changes)
@@ -103,10 +112,7 @@ def update(store: Store, task_id: str, changes: Mapping[str, Any], check: CheckR
             None if updated == task else replace(updated, origin=replace(updated.origin, plain=False, plain_time=None))
         )
 
-    applied = Editor(store).apply_one(_of_existing(task_id, decide))
-    if "group" in changes:
-        failed_runs.follow_group(store, applied.task)
-    return _stopped(store, applied)
+    return _of_existing(task_id, decide)
 
 
 def pause(store: Store, task_id: str) -> Task:

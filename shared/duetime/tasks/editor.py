@@ -103,10 +103,14 @@ class Editor:
                 backoff = min(2 * backoff, MAX_BACKOFF_MS)
         return [entry.result for entry in entries if entry.result is not None]
 
+    def foresee(self, edit: Edit) -> tuple[Row, Applied]:
+        """The row as it is, and what the edit would make of it. Nothing is written."""
+        [row] = [Row(edit.id)] if edit.new_id else self._store.tasks.read([edit.id])
+        return row, self._decide(edit, row, self._host.token())
+
     def transact_items(self, edit: Edit) -> list[Any]:
         """The guarded write that an edit comes to, if any, for the caller to send in a transaction."""
-        [row] = [Row(edit.id)] if edit.new_id else self._store.tasks.read([edit.id])
-        applied = self._decide(edit, row, self._host.token())
+        row, applied = self.foresee(edit)
         return (
             [write.transact_item() for write in self._store.tasks.writes_for(row, applied.task)]
             if applied.wrote

@@ -9,7 +9,6 @@ from duetime.console import forms
 from duetime.console.context import console, done, link, page, perform, typed, zone
 from duetime.console.guard import harmless
 from duetime.console.masking import masked_address, unmasked_address
-from duetime.console.previews import preview_of, preview_of_task
 from duetime.console.screens.actions import said_of
 from duetime.errors import InvalidInput, TaskConflict
 from duetime.model.payload import JsonText
@@ -88,7 +87,7 @@ def update() -> Response:
 @screens.post("/new/preview")
 @harmless
 def preview_new() -> Response:
-    return _preview(lambda form: preview_of(forms.values(INPUTS, form)))
+    return _preview(lambda form: perform("preview", **forms.values(INPUTS, form)))
 
 
 @screens.post("/task/edit/preview")
@@ -96,8 +95,8 @@ def preview_new() -> Response:
 def preview_edit() -> Response:
     def preview(form: dict[str, str]) -> Preview:
         stored = perform("get", id=form.get("id", ""))
-        changes = _changes(form, stored)
-        return preview_of_task(stored, changes if stored.recurrence else {"timezone": form.get("timezone")} | changes)
+        found: Preview = perform("preview_update", id=stored.id, **_changes(form, stored))
+        return found
 
     return _preview(preview)
 
@@ -113,7 +112,7 @@ def _preview(of: Callable[[dict[str, str]], Preview]) -> Response:
 def _changes(form: dict[str, str], stored: Task) -> dict[str, Any]:
     names, zone_name = forms.changed(EDITED, form), form.get("timezone", "").strip() or None
     if stored.recurrence is None:
-        # The form gives a one-off task's time in the reader's zone. That becomes the task's own only if it is chosen.
+        # The form gives a one-off task's time in the zone that it shows. That becomes the task's only if it is chosen.
         names |= {"at"} & form.keys() if "timezone" in names else set()
         names |= {"timezone"} if form.get("calendar") and not stored.calendar else set()
     changes = forms.values(EDITED, form, names) if names else {}
@@ -124,9 +123,16 @@ def _changes(form: dict[str, str], stored: Task) -> dict[str, Any]:
     return changes
 
 
+def _zone_for(task: Task) -> str:
+    """A one-off task is shown in its own zone if it has one, and otherwise in the reader's."""
+    return task.timezone if task.timezone and (task.calendar or task.timezone != "UTC") else zone().key
+
+
 def _texts(task: Task) -> dict[str, str]:
     stored = dict(task) | {"id": None, "target": masked_address(task.target), "payload": JsonText(task.payload_json)}
     stored |= (
-        dict(task.recurrence) if task.recurrence else {"at": task.moved_from or task.due_at, "timezone": zone().key}
+        dict(task.recurrence)
+        if task.recurrence
+        else {"at": task.moved_from or task.due_at, "timezone": _zone_for(task)}
     )
     return {name: forms.text_of(stored.get(name), parse_zone(str(stored["timezone"]))) for name in INPUTS}

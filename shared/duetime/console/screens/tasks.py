@@ -10,9 +10,8 @@ from flask import Blueprint, Response, request
 from duetime.console.context import asked, console, page, perform, zone
 from duetime.console.display import moment
 from duetime.console.forms import text_of
-from duetime.console.previews import preview_of_task
 from duetime.console.stack import MAX_READ
-from duetime.errors import CalendarNotFound, InvalidInput
+from duetime.errors import InvalidInput, TaskConflict, TaskNotFound
 from duetime.model.filters import Filters, Listed
 from duetime.model.options import Options
 from duetime.model.times import iso
@@ -61,12 +60,11 @@ def task() -> Response:
 
 
 def _schedule(task: Task) -> dict[str, object]:
-    """A series in words. Its runs are listed only while it is on its schedule, and has not been moved or paused."""
+    """A series in words. Its runs are listed only while it is scheduled."""
     if task.recurrence and not task.status.finished:
-        with suppress(InvalidInput, CalendarNotFound):  # Its last run is under way, or its calendar has gone.
-            preview = preview_of_task(task, {})
-            on_schedule = preview.runs and preview.runs[0].at == task.next_attempt_at
-            return {"preview": preview, "later_runs": preview.runs if on_schedule else []}
+        with suppress(TaskConflict, TaskNotFound):  # It has just ended, or the stack has yet to take up its row.
+            preview = perform("preview_update", id=task.id)
+            return {"preview": preview, "later_runs": preview.runs if task.status == "scheduled" else []}
     return {}
 
 
