@@ -71,7 +71,7 @@ class CalendarUser(User):
 
     def _edit(self, what: str, request: Callable[[], object]) -> None:
         self.ask(what, request)
-        self._asked.doubts += self.unanswered or self.in_flight
+        self._asked.doubts += bool(self.unanswered or self.in_flight)
 
     def _timing(self) -> tuple[dict[str, Any], list[int]]:
         if self.dice.random() < 0.5:

@@ -74,6 +74,23 @@ def test_a_run_in_flight_cannot_write_its_error_afterwards(runtime, scheduler):
     assert scheduler.cancel("t").outcome == "cancelled"
 
 
+@pytest.mark.parametrize(("answer", "result"), [(None, "delivered"), (ValueError("SECRET error"), "error")])
+def test_a_run_that_is_erased_in_flight_keeps_the_record_that_stops_its_repeat(runtime, scheduler, answer, result):
+    def slow(run):
+        wait(runtime, "5s")
+        if answer:
+            raise answer
+
+    runtime.add_handler("job", slow)
+    scheduler.schedule("handler:job", id="t", after=0, **PRIVATE)
+    wait(runtime, "1s")
+    assert scheduler.erase("t").outcome == "in_flight"
+    wait(runtime, "10s")
+
+    assert [(attempt.result, attempt.error) for attempt in scheduler.history("t")] == [(result, None)]
+    assert "SECRET" not in stored(runtime)
+
+
 @pytest.mark.parametrize("how", ["erase", "erase_group"])
 def test_an_erase_that_was_cut_short_is_finished_by_repeating_it(runtime, scheduler, ids, how):
     denied = Answer.error(400, "AccessDeniedException", "No")

@@ -117,8 +117,12 @@ class Results:
         outcomes = [(c.claim, outcome, history_until(c.task.series, c.task.ticket.due)) for c, outcome in results]
         writes = self._persistently(self._store.runs.complete, outcomes)
         self._note_errors([claim.hint.id for claim, *_ in outcomes], writes)
-        # The claim of a task that was erased in mid-run takes no outcome. The release of any other is refused too.
-        self.release([claim for (claim, *_), write in zip(outcomes, writes, strict=True) if write.refused])
+        # A task that was erased in mid-run still needs its record, or a copy in the TTL stream would run again.
+        refused = (entry for entry, write in zip(outcomes, writes, strict=True) if write.refused)
+        erased = [(claim, outcome.without_text(), kept) for claim, outcome, kept in refused if outcome.holds_text]
+        self._note_errors(
+            [claim.hint.id for claim, *_ in erased], self._persistently(self._store.runs.complete, erased)
+        )
 
     def _persistently(self, write: Callable[[list[T]], list[WriteResult]], items: Sequence[T]) -> list[WriteResult]:
         """What fails is written again, for as long as the invocation lasts."""

@@ -1,6 +1,6 @@
 """What came of one attempt at a task. An outcome is stored under these field names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
@@ -49,3 +49,11 @@ class Outcome:
     occurrence: int | None = None  # The run stood for the occurrence of this unspread time, if not its due time.
     due: int | None = None  # A calendar had moved the run to this time.
     payload_digest: str | None = None  # This is of the payload that `again_payload` was an answer to.
+
+    @property
+    def holds_text(self) -> bool:
+        """Whether it holds anything that an erase must remove."""
+        return bool(self.reply.error or self.reply.again_payload)
+
+    def without_text(self) -> "Outcome":
+        return replace(self, reply=replace(self.reply, error=None, again_payload=None), payload_digest=None)

@@ -162,11 +162,11 @@ class RunStore:
         return self._acquire(claims, writes)
 
     def complete(self, outcomes: Sequence[tuple[Claim, Outcome, int]]) -> list[WriteResult]:
-        """Each comes with the time from which its retention counts. The record of an erased task is refused."""
+        """Each comes with the time from which its retention counts. An erased task's record refuses any text."""
 
         def write(claim: Claim, outcome: Outcome, kept_from: int) -> Write:
             values = {OUTCOME: text(OUTCOME_JSON.dump_json(outcome, exclude_defaults=True).decode())}
-            guard = _held_by(claim.owner) | {ERASED: None}
+            guard = _held_by(claim.owner) | ({ERASED: None} if outcome.holds_text else {})
             return Write("update", *self._key_of(claim), values | self.expiry(kept_from), [LEASE], guard)
 
         return self._dynamo.write([write(*entry) for entry in outcomes])
@@ -181,8 +181,7 @@ class RunStore:
             self._dynamo.write([Write("update", *self.key(*claim), {ERASED: number(1)}) for claim in claims])
         )
         # A claim may have been completed just before its mark.
-        completed = [(r, r.outcome.reply) for r in (*records, *self.read(claims)) if r and r.outcome]
-        with_text = [record for record, reply in completed if reply.error or reply.again_payload]
+        with_text = [r for r in (*records, *self.read(claims)) if r and r.outcome and r.outcome.holds_text]
         require_no_error(self._dynamo.write([Write("delete", *self.key(r.id, r.ticket)) for r in with_text]))
 
     def release(self, claims: Sequence[Claim], *, keeps_deaths: bool = False) -> list[WriteResult]:
