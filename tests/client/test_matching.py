@@ -4,6 +4,7 @@ import pytest
 
 from duetime.api.operations import OPERATIONS
 from duetime.errors import InvalidInput
+from duetime.targets.http import Response
 from tests.client.aids import HOOK, Tap
 from tests.support import wait
 
@@ -132,3 +133,17 @@ def test_a_groups_next_runs_are_found_behind_many_finished_tasks(runtime, schedu
 def test_a_scan_cannot_be_put_in_order(runtime):
     with pytest.raises(InvalidInput, match="no order"):
         perform("list", latest_first=True)
+
+
+def test_a_search_finds_a_payload_however_its_json_is_spaced(scheduler):
+    scheduler.schedule("log:", {"order": 42, "items": ["a b"]}, id="a", after="1d")
+
+    assert [ids(scheduler.list(search=text)) for text in ('"order": 42', '[\n "a b"', '"ab"]')] == [["a"], ["a"], []]
+
+
+def test_a_secret_in_the_address_is_not_kept_in_the_error_that_quotes_it(runtime, scheduler, web):
+    web.answer = lambda message: Response(422, {}, b"Bad request to /due?token=hush%2Bhush&v=7, with token hush+hush")
+    scheduler.schedule(f"{HOOK}?token=hush%2Bhush&v=7", id="a", after=0)
+    wait(runtime, "1m")
+
+    assert scheduler.get("a").error.endswith("/due?token=[hidden]&v=7, with token [hidden]")

@@ -203,3 +203,24 @@ def test_an_endpoint_is_made_edited_disabled_and_deleted(visitor, runtime, sched
     press("enable")
     assert not scheduler.endpoints.get("acme").disabled
     assert "No endpoints" in visitor.get(press("delete")["go"]).text
+
+
+def test_an_edit_does_not_overwrite_a_change_that_it_has_not_seen(visitor, scheduler):
+    scheduler.schedule("log:", {"a": 1}, id="a", after="1d")
+    form = visitor.get("/task/edit?id=a")
+    scheduler.update("a", payload={"a": 1, "b": 2})
+
+    assert (
+        "payload changed while this form was open" in visitor.submit(form, "/task/edit", payload='{"a": 3}')["problem"]
+    )
+    assert visitor.submit(form, "/task/edit", group="g")["say"] == "Updated a."
+    assert scheduler.get("a").payload == {"a": 1, "b": 2}
+
+
+def test_adding_a_calendar_keeps_a_one_offs_own_zone(visitor, scheduler):
+    scheduler.calendars.put("awake", hours="08:00-21:00")
+    task = scheduler.schedule("log:", id="a", at="2031-06-01T20:00", timezone="America/New_York")
+
+    edit(visitor, "a", calendar="awake")
+
+    assert (scheduler.get("a").timezone, scheduler.get("a").due_at) == ("America/New_York", task.due_at)

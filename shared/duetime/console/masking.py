@@ -3,7 +3,7 @@
 import re
 
 from duetime.errors import InvalidInput
-from duetime.model.redaction import HIDDEN, is_credential
+from duetime.model.redaction import HIDDEN, is_credential_parameter
 
 _PARAMETER = re.compile(r"(?<=[?&])([^=&]*)=([^&]+)")
 _USER = re.compile(r"(?<=://)[^/?]*@")
@@ -12,7 +12,7 @@ _SITE = re.compile(r"[^/]*//[^/?]*")
 
 def masked_address(address: str) -> str:
     return _PARAMETER.sub(
-        lambda found: f"{found[1]}={HIDDEN}" if _is_secret(*found.groups()) else found[0],
+        lambda found: f"{found[1]}={HIDDEN}" if is_credential_parameter(*found.groups()) else found[0],
         _USER.sub(f"{HIDDEN}@", address),
     )
 
@@ -28,7 +28,3 @@ def unmasked_address(given: str, stored: str) -> str:
     if HIDDEN in restored and HIDDEN not in stored:
         raise InvalidInput(f"A hidden value does not follow to another site, name or task. Type it over {HIDDEN}.")
     return restored
-
-
-def _is_secret(name: str, value: str) -> bool:
-    return name.lower() == "code" or is_credential(name, value)  # Azure Functions calls its key `code`.

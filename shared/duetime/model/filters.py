@@ -1,5 +1,6 @@
 """Which tasks a listing selects. The client, the command line and the API all take their filters from here."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -18,6 +19,8 @@ from duetime.model.validation import validate
 # A task that is `retrying` has the status `scheduled`, and is listed under both.
 RETRYING = "retrying"
 Listed = Literal["scheduled", "retrying", "paused", "done", "failed", "cancelled"]
+
+_JSON_PUNCTUATION = re.compile(r" ?([:,{}\[\]]) ?")
 
 
 class Filters(BaseModel):
@@ -75,4 +78,8 @@ def destination_of(task: TaskState) -> str:
 
 
 def _holds(wanted: str, *texts: str) -> bool:
+    """A payload is shown with other spacing than it is stored with, so spaces beside its punctuation do not count."""
+    if _JSON_PUNCTUATION.search(wanted):
+        wanted, *spaceless = (_JSON_PUNCTUATION.sub(r"\1", " ".join(text.split())) for text in (wanted, *texts))
+        texts = tuple(spaceless)
     return any(wanted.casefold() in text.casefold() for text in texts)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote_plus
 
 HIDDEN = "[hidden]"
 MAX_REPLY_CHARACTERS = 200
@@ -18,6 +18,21 @@ _LONG_PART = re.compile(r'[^\s,;="]{8,}')
 
 def is_credential(name: str, value: str) -> bool:
     return bool(_CREDENTIAL_NAME.search(name) or _CREDENTIAL_VALUE.match(value))
+
+
+def is_credential_parameter(name: str, value: str) -> bool:
+    return name.lower() == "code" or is_credential(name, value)  # Azure Functions calls its key `code`.
+
+
+def credentials_in(url: str) -> list[str]:
+    """The secret values in an address's query, both as they are sent and as a receiver reads them."""
+    pairs = (pair.partition("=") for pair in url.partition("?")[2].split("&"))
+    return [
+        form
+        for name, _, value in pairs
+        if is_credential_parameter(name, value)
+        for form in (value, unquote_plus(value))
+    ]
 
 
 def masked(target_options: dict[str, Any]) -> dict[str, Any]:

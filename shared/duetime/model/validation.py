@@ -68,6 +68,8 @@ def _explain(model: type[BaseModel], finding: ErrorDetails, within: str) -> str:
         return f"{name} is required."
     if finding["type"] == "value_error":
         return f"{name.removesuffix('.[key]')}: {message}" if name else message
+    if finding["type"] == "model_type":  # pydantic would name one of our classes.
+        finding = finding | {"msg": "Input should be an object of options"}
     value = finding["input"]
     is_short = isinstance(value, str | float) or (isinstance(value, int) and value.bit_length() < 256)
     quotable = is_short and _MAY_HOLD_SECRETS.isdisjoint(location)

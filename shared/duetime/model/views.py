@@ -162,6 +162,7 @@ class UpcomingRun(View):
     target: str
     precision: Precision
     group: str | None
+    waiting_for: Cause | None = Field(description="The kind of gate at which it waits. It may then go later.")
 
     @classmethod
     def of(cls, task: TaskState, at: int) -> "UpcomingRun":
@@ -174,6 +175,7 @@ class UpcomingRun(View):
             target=task.spec.target,
             precision=task.options.precision,
             group=task.options.group,
+            waiting_for=waits_for(task),
         )
 
 

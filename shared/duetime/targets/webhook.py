@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 from duetime.config.settings import HeaderName, Settings
 from duetime.errors import InvalidInput
 from duetime.model.outcome import Reply
-from duetime.model.redaction import is_credential
+from duetime.model.redaction import credentials_in, is_credential
 from duetime.model.target import WEBHOOK, Target
 from duetime.model.times import SECOND, Duration, format_duration, to_datetime
 from duetime.model.validation import written_as
@@ -97,7 +97,7 @@ def send(connections: Connections, target: Target, messages: Sequence[Message[We
     if response.status in (401, 403):
         _doubt_secrets(connections, target)  # They may just have been rotated.
     credentials = [*access.secret_headers.values(), *(v for name, v in headers.items() if is_credential(name, v))]
-    return [reply_for(target.kind, response, credentials, connections.host.now())]
+    return [reply_for(target.kind, response, [*credentials, *credentials_in(url)], connections.host.now())]
 
 
 def endpoint_headers(connections: Connections, message: Message[WebhookOptions]) -> dict[str, str]:

@@ -36,6 +36,10 @@ def _sent_now(verb: str, task: Task) -> str:
     return said_of(verb, task)
 
 
+def _is_one_address(pattern: str) -> bool:
+    return "://" in pattern and "*" not in pattern
+
+
 def _brake(form: dict[str, str]) -> str:
     return "everything" if form["target"] == "*" else masked_address(form["target"])
 
@@ -59,7 +63,10 @@ _SENTENCES: dict[str, Callable[[Any, dict[str, str]], str]] = {
         f"Backfilling {counted(it.added, 'occurrence')} of {it.id}."
         + f" {it.left_out:,} had been attempted or are owed already." * bool(it.left_out)
     ),
-    "hold": lambda _, form: f"Applied a brake to {_brake(form)}. Deliveries stop within seconds, and none is lost.",
+    "hold": lambda _, form: (
+        f"Applied a brake to {_brake(form)}. Deliveries stop within seconds, and none is lost."
+        + " It holds only that exact address. To hold a whole site, end it with /*." * _is_one_address(form["target"])
+    ),
     "release": lambda _, form: f"Lifted the brake on {_brake(form)}. Its tasks go within a minute or two.",
     "disable_endpoint": lambda it, _: f"Disabled the endpoint {it.name}. Its tasks wait.",
     "enable_endpoint": lambda it, _: f"Enabled the endpoint {it.name}. Its tasks follow within a minute.",

@@ -80,6 +80,11 @@ def update() -> Response:
     stored = perform("get", id=form.get("id", ""))
     if not (changes := _changes(form, stored)):
         raise InvalidInput("Nothing was changed.")
+    since_shown = forms.changed(EDITED, _texts(stored) | {"shown": form.get("shown", "")})
+    if both := sorted(EDITED[name].label.lower() for name in since_shown & forms.changed(EDITED, form)):
+        raise TaskConflict(
+            f"Its {' and '.join(both)} changed while this form was open. Copy your text, and open it again."
+        )
     task = perform("update", id=stored.id, **changes)
     return done(said_of("Updated", task), go=link("/task", id=task.id))
 

@@ -50,6 +50,8 @@ addEventListener("submit", (event) => {
   submit(event.target);
 });
 addEventListener("input", (event) => event.target.closest("form.editor") && follow(event.target.form));
+// A change to all that match would go by the filters as they were shown, and not as they are now typed.
+addEventListener("input", ({ target }) => document.querySelector(target.form?.dataset.selects ?? null)?.classList.add("outdated"));
 addEventListener("shown", () => document.querySelectorAll("form.editor").forEach(follow));
 // A field in a closed section cannot show why it stops the form.
 addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);
