@@ -9,7 +9,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from duetime.model.digest import digest
-from duetime.model.times import first_instant, wall_time
+from duetime.model.times import DAY, first_instant, wall_time
 
 MINUTES_PER_DAY = 24 * 60
 EVERY_DAY = tuple(range(7))
@@ -74,11 +74,13 @@ class OpenTimes(NamedTuple):
         return (window := self.window_at(instant)) is not None and self.calendar.opens_on(window.day)
 
     def window_at(self, instant: int) -> Window | None:
-        return next((each for each in self._windows_near(instant) if each.opens <= instant < each.closes), None)
+        window = self._first_not_closed(instant)
+        return window if window.opens <= instant else None
 
     def next_edge(self, instant: int) -> int:
         """The next time at which a window opens or closes, on any day."""
-        return next(edge for each in self._windows_near(instant) for edge in each[1:] if edge > instant)
+        window = self._first_not_closed(instant)
+        return window.opens if window.opens > instant else window.closes
 
     def next_open(self, instant: int) -> Window:
         """The first open window that has not closed by then."""
@@ -111,10 +113,11 @@ class OpenTimes(NamedTuple):
     def _day_of(self, instant: int) -> date:
         return wall_time(instant, self.zone).date()
 
-    def _windows_near(self, instant: int) -> Iterator[Window]:
-        day = self._day_of(instant)
-        for days in range(-1, 3):  # A change of the clocks can take away one day's hours altogether.
-            yield from _windows(self.calendar.hours, self.zone, day + days * ONE_DAY)
+    def _first_not_closed(self, instant: int) -> Window:
+        """The first window, of an open day or not, that has not closed by then."""
+        return next(
+            each for each in _windows_near(self.calendar.hours, self.zone, instant // DAY) if each.closes > instant
+        )
 
     def _open_windows(self, day: date, step: timedelta) -> Iterator[Window]:
         while day := self.calendar.open_day_from(day, step):
@@ -130,6 +133,13 @@ def packed(dates: Iterable[date]) -> str:
 @lru_cache(maxsize=256)  # Many calendars share their holidays.
 def unpacked(text: str) -> frozenset[date]:
     return frozenset(map(date.fromordinal, accumulate(int(days) for days in text.split(",") if days)))
+
+
+@lru_cache(maxsize=4096)
+def _windows_near(hours: Hours, zone: ZoneInfo, utc_day: int) -> tuple[Window, ...]:
+    """These reach well past that day, because a change of the clocks can take away one day's hours altogether."""
+    day = wall_time(utc_day * DAY, zone).date()
+    return tuple(window for days in range(-1, 4) for window in _windows(hours, zone, day + days * ONE_DAY))
 
 
 @lru_cache(maxsize=4096)

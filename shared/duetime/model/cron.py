@@ -48,17 +48,18 @@ class Cron:
     years: Sequence[int] = range(1970, LAST_YEAR + 1)  # They are in rising order.
     special_day: re.Match[str] | None = None
 
-    def next_after(self, after: int, zone: ZoneInfo) -> int | None:
+    def firings(self, after: int, zone: ZoneInfo) -> Iterator[int]:
         local = to_datetime(after).astimezone(zone)
         # In the first pass of a repeated hour, earlier wall times are still to come.
         repeated = timedelta(seconds=local.replace(fold=1).timestamp() - local.timestamp())
-        later: list[int] = []
+        ahead: list[int] = []  # A second pass waits here until the first passes are over.
         for wall in self._walls(local.replace(tzinfo=None, fold=0) - repeated):
-            instants = self._instants(wall, zone)
-            later += [instant for instant in instants if instant > after]
-            if instants and instants[0] > after:
-                break
-        return min(later, default=None)
+            if not (instants := self._instants(wall, zone)):
+                continue
+            ahead = sorted({*ahead, *(instant for instant in instants if instant > after)})
+            while ahead and ahead[0] <= instants[0]:
+                yield (after := ahead.pop(0))
+        yield from ahead
 
     def _walls(self, after: datetime) -> Iterator[datetime]:
         matches = CronSim(self.fields, after)

@@ -1,11 +1,11 @@
 """When a recurring task fires. Every firing follows from the schedule, so delays never add up."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 
 from duetime.errors import InvalidInput
 from duetime.model.cron import parse_cron
@@ -18,6 +18,7 @@ MAX_COUNTED_FIRINGS = 10_000
 # A live series keeps the records of this many runs.
 KEPT_RUNS = 20
 
+_LAST_INSTANT = MAX_EPOCH_SECONDS * SECOND
 _RATE = re.compile(r"rate\(\s*(\d{1,7})\s+(minute|hour|day)s?\s*\)", re.IGNORECASE)
 _AT = re.compile(r"at\((\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d)?)\)", re.IGNORECASE)
 
@@ -73,16 +74,17 @@ class Series:
 
     def next_after(self, after: int) -> int | None:
         after = max(after - self.offset, self.start - 1)
-        nominal: int | None
-        if self.every:
-            nominal = after + self.every - (after - self.start) % self.every
-        elif self.rrule:
-            nominal = next(self._rule_firings(self.rrule, after), None)
+        if self.cron and not self.every:
+            found, reached = _walk_cron(self.cron, self.timezone, after - after % MINUTE, _LAST_INSTANT, 1)
+            nominal = reached if found else None
         else:
-            nominal = parse_cron(self.cron or "").next_after(after, parse_zone(self.timezone))
-        if nominal is None or nominal > (MAX_EPOCH_SECONDS * SECOND if self.end is None else self.end):
-            return None
-        return nominal + self.offset
+            nominal = next(self._unspread_firings(after), None)
+        return None if nominal is None or nominal > self._last_instant else nominal + self.offset
+
+    def firings(self, after: int) -> Iterator[int]:
+        """For a long walk, this is several times faster than asking for each next one."""
+        unspread = self._unspread_firings(max(after - self.offset, self.start - 1))
+        return (nominal + self.offset for nominal in takewhile(lambda at: at <= self._last_instant, unspread))
 
     def count_between(self, after: int, until: int) -> int:
         """Firings in (after, until]. A cron expression's or a rule's are counted up to MAX_COUNTED_FIRINGS."""
@@ -96,29 +98,37 @@ class Series:
         """The firing that is so many steps on, or the last one if there are fewer."""
         if self.every:
             return after + steps * self.every
-        return self._walk(after, MAX_EPOCH_SECONDS * SECOND, steps)[1]
+        return self._walk(after, _LAST_INSTANT, steps)[1]
 
     def _walk(self, after: int, until: int, most: int) -> tuple[int, int]:
-        first = max(after - self.offset, self.start - 1)
-        last = until - self.offset if self.end is None else min(until - self.offset, self.end)
         if self.rrule:
-            firings = [*islice(takewhile(lambda at: at <= last, self._rule_firings(self.rrule, first)), most)]
-            return len(firings), firings[-1] + self.offset if firings else after
-        count, reached = _walk_cron(self.cron or "", self.timezone, first - first % MINUTE, last - last % MINUTE, most)
-        return count, reached + self.offset if count else after
+            return _count_and_last(self.firings(after), after, until, most)
+        first, last = max(after - self.offset, self.start - 1), min(until - self.offset, self._last_instant)
+        found, reached = _walk_cron(self.cron or "", self.timezone, first - first % MINUTE, last - last % MINUTE, most)
+        return found, reached + self.offset if found else after
 
-    def _rule_firings(self, rule: str, after: int) -> Iterator[int]:
-        firings, last = recurrence(rule, self.start, self.timezone).firings(after), self.last_counted
-        return firings if last is None else takewhile(lambda at: at <= last, firings)
+    @property
+    def _last_instant(self) -> int:
+        return min(last for last in (_LAST_INSTANT, self.end, self.last_counted) if last is not None)
+
+    def _unspread_firings(self, after: int) -> Iterator[int]:
+        if self.every:
+            return count(after + self.every - (after - self.start) % self.every, self.every)
+        if self.rrule:
+            return recurrence(self.rrule, self.start, self.timezone).firings(after)
+        return parse_cron(self.cron or "").firings(after, parse_zone(self.timezone))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _walk_cron(expression: str, timezone: str, after: int, until: int, most: int) -> tuple[int, int]:
     """Cron fires on whole minutes, so the many tasks that share an expression share this walk too."""
-    cron, zone, count = parse_cron(expression), parse_zone(timezone), 0
-    while count < most and after < until and (following := cron.next_after(after, zone)) and following <= until:
-        count, after = count + 1, following
-    return count, after
+    firings = parse_cron(expression).firings(after, parse_zone(timezone)) if after < until else ()
+    return _count_and_last(firings, after, until, most)
+
+
+def _count_and_last(firings: Iterable[int], after: int, until: int, most: int) -> tuple[int, int]:
+    found = [*islice(takewhile(lambda at: at <= until, firings), most)]
+    return len(found), found[-1] if found else after
 
 
 def history_until(series: Series | None, due: int) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Sequence, Set
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice, takewhile
 from operator import attrgetter
 
 from duetime.errors import InvalidInput, TaskConflict
@@ -177,12 +177,9 @@ def retried(failed: TaskState, kind: RunKind, now: int) -> PendingRun:
 
 def occurrences(series: Series, start: int, end: int) -> list[int]:
     """Every firing from `start` to `end`, as if the series had always existed."""
-    span, found = Span(series.without_start(), start - 1, end), []
-    while (due := span.first()) is not None:
-        found.append(due)
-        span = span.past(due)
-        if len(found) > MAX_BACKFILL_OCCURRENCES:
-            raise InvalidInput(f"The period holds over {MAX_BACKFILL_OCCURRENCES:,} occurrences. Backfill it in parts.")
+    firings = takewhile(lambda due: due <= end, series.without_start().firings(start - 1))
+    if len(found := [*islice(firings, MAX_BACKFILL_OCCURRENCES + 1)]) > MAX_BACKFILL_OCCURRENCES:
+        raise InvalidInput(f"The period holds over {MAX_BACKFILL_OCCURRENCES:,} occurrences. Backfill it in parts.")
     return found
 
 
