@@ -14,8 +14,6 @@ from duetime.model.endpoint import Endpoint
 from duetime.model.outcome import Outcome
 from duetime.model.state import TaskState
 from duetime.model.times import SECOND, iso
-from duetime.tasks.create import creation
-from duetime.tasks.editor import Editor
 from duetime.tasks.validate import check_request
 
 NOTICE_PREFIX = "duetime-notice#"
@@ -61,6 +59,10 @@ def _notice(identity: tuple[object, ...], at: int, **payload: Any) -> dict[str, 
 def _store(services: Services, notices: list[dict[str, Any]]) -> list[bool]:
     if (target := services.settings.notify) is None:
         return [True] * len(notices)
+    # Few cold starts need these, and they bring in every view of a task.
+    from duetime.tasks.create import creation
+    from duetime.tasks.editor import Editor
+
     try:
         plans = [check_request(notice | {"target": target}, services.settings) for notice in notices]
     except InvalidInput:

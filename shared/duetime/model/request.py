@@ -13,7 +13,6 @@ from duetime.model.cron_spellings import read_expression
 from duetime.model.digest import digest, stable_number
 from duetime.model.options import IfClosed, Name, Options, Time, ZoneName
 from duetime.model.payload import SORTED_JSON, canonical, payload_text
-from duetime.model.rule_text import on_whole_minutes, read_rule
 from duetime.model.series import Missed, Series, one_off_instant, rate_interval
 from duetime.model.state import Arming, OneOff, Origin, Spec, TaskState, Ticket
 from duetime.model.status import Change
@@ -217,6 +216,8 @@ def make_plan(request: Request) -> Plan:
 
 
 def _with_stored_rule(request: Request, given: str) -> Request:
+    from duetime.model.rule_text import on_whole_minutes, read_rule  # Few cold starts need this.
+
     text, start, timezone = read_rule(given, request.timezone)
     if start and request.start is not None:
         raise InvalidInput("The rule has a DTSTART, and start is given too. Give only one.")

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 from itertools import count, islice, takewhile
+from typing import TYPE_CHECKING
 
 from duetime.errors import InvalidInput
 from duetime.model.cron import parse_cron
-from duetime.model.rule_text import parse_rule
-from duetime.model.rules import recurrence
 from duetime.model.times import DAY, HOUR, MAX_EPOCH_SECONDS, MINUTE, SECOND, parse_instant, parse_zone
+
+if TYPE_CHECKING:
+    from duetime.model.rules import Recurrence
 
 MIN_EVERY_MS = 5 * SECOND
 MAX_COUNTED_FIRINGS = 10_000
@@ -50,7 +52,7 @@ class Series:
         """Raises InvalidInput unless firings can be worked out. A zone may stop resolving after it is stored."""
         parse_zone(self.timezone)
         if self.rrule:
-            parse_rule(self.rrule)
+            self._recurrence(self.start)
         elif self.every is None:
             parse_cron(self.cron or "")
         elif self.every < MIN_EVERY_MS:
@@ -65,7 +67,7 @@ class Series:
         start = self.start or default
         if self.rrule is None:
             return replace(self, start=start)
-        last = recurrence(self.rrule, start, self.timezone).last_counted()
+        last = self._recurrence(start).last_counted()
         return replace(self, start=start, last_counted=last, starts_unasked=not self.start)
 
     def first_from(self, instant: int) -> int | None:
@@ -111,11 +113,16 @@ class Series:
     def _last_instant(self) -> int:
         return min(last for last in (_LAST_INSTANT, self.end, self.last_counted) if last is not None)
 
+    def _recurrence(self, start: int) -> "Recurrence":
+        from duetime.model.rules import recurrence  # Few cold starts need this.
+
+        return recurrence(self.rrule or "", start, self.timezone)
+
     def _unspread_firings(self, after: int) -> Iterator[int]:
         if self.every:
             return count(after + self.every - (after - self.start) % self.every, self.every)
         if self.rrule:
-            return recurrence(self.rrule, self.start, self.timezone).firings(after)
+            return self._recurrence(self.start).firings(after)
         return parse_cron(self.cron or "").firings(after, parse_zone(self.timezone))
 
 

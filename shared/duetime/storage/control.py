@@ -43,7 +43,6 @@ class ShardProgress:
     finished: bool = False
 
 
-_CURSOR = TypeAdapter(Cursor)
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -86,14 +85,15 @@ class ControlStore:
             item = self._dynamo.read([self._runs.key(BRAKES_ID, "cursor")])[0] or {}
             self._inherited_shards = _shards_of(item)
             self.shards_in_use = max(self.shards_in_use, self._inherited_shards)
-        return _CURSOR.validate_json(item[VALUE]["S"]) if VALUE in item else None
+        cursor: Cursor | None = _adapter(Cursor).validate_json(item[VALUE]["S"]) if VALUE in item else None
+        return cursor
 
     def save_cursor(self, cursor: Cursor) -> None:
         """This needs no guard. If an overlapping tick sets the cursor back, some buckets are merely read again."""
         if self._inherited_shards:
             self._raise_shards(self._inherited_shards)
             self._inherited_shards = 0
-        self._set_on_cursor(VALUE, text(_CURSOR.dump_json(cursor).decode()))
+        self._set_on_cursor(VALUE, text(_adapter(Cursor).dump_json(cursor).decode()))
 
     def note_shards(self, shards: int) -> None:
         """The count only ever rises: rows filed under an earlier setting are still there."""
