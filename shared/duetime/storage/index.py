@@ -58,7 +58,7 @@ class DueIndex:
         self._table = settings.tasks_table
 
     def rounds(
-        self, prefixes: Sequence[str], shards: int, *, until: int, since: int = 0, stop_at: int, size: int = PAGE_SIZE
+        self, prefixes: Sequence[str], shards: int, *, until: int, since: int = 0, stop_at: int, size: int | None = None
     ) -> Iterator[list[Entry]]:
         """Entries that fire in (since, until]. A round holds one page from each of several shards.
 
@@ -70,7 +70,9 @@ class DueIndex:
             if self._dynamo.host.now() > stop_at:
                 raise TimeoutError
             this_round, later = positions[:PAGES_PER_ROUND], positions[PAGES_PER_ROUND:]
-            pages = self._dynamo.host.gather(lambda position: self._page(position, bounds, size), this_round)
+            pages = self._dynamo.host.gather(
+                lambda position: self._page(position, bounds, size or PAGE_SIZE), this_round
+            )
             read = list(zip(this_round, pages, strict=True))
             yield [
                 Entry(hint_of(item), is_exact(item), position.prefix)
